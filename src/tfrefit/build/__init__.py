@@ -1,0 +1,1 @@
+"""From a plan to a wheel and its manifest."""

@@ -1,0 +1,1 @@
+"""What every stage needs: errors, files, processes, versions and settings."""

@@ -1,0 +1,63 @@
+"""Python environments of our own, so that the user's are never touched."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from packaging.version import Version
+
+from tfrefit.core.process import run, run_or_fail
+
+_OLDEST_FOR_UV = Version("3.8")
+_LEAKY_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "VIRTUAL_ENV", "PIP_USER", "PIP_TARGET")
+
+
+def scripts_directory(environment: Path) -> Path:
+    return environment / ("Scripts" if os.name == "nt" else "bin")
+
+
+def interpreter_of(environment: Path) -> Path:
+    return scripts_directory(environment) / ("python.exe" if os.name == "nt" else "python")
+
+
+def isolated_variables() -> dict[str, str]:
+    """This process's variables, less those that would let other Python packages in."""
+    kept = {name: value for name, value in os.environ.items() if name not in _LEAKY_VARIABLES}
+    return kept | {"PYTHONNOUSERSITE": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+
+
+def _uv(python_version: Version) -> str | None:
+    if python_version < _OLDEST_FOR_UV:
+        return None
+    return shutil.which("uv", path=str(Path(sys.executable).parent)) or shutil.which("uv")
+
+
+def create_environment(environment: Path, python: str, version: Version) -> None:
+    uv = _uv(version)
+    command = [uv, "venv", "--quiet", "--no-project", "--python", python] if uv else [python, "-m", "venv"]
+    run_or_fail(
+        [*command, environment],
+        f"create an environment for {python}",
+        "Install uv (`pip install uv`) or that Python's venv module.",
+        env=isolated_variables(),
+    )
+
+
+def install(environment: Path, version: Version, pip_arguments: Sequence[str]) -> None:
+    """Installs with uv where it is present, else with pip."""
+    python, variables = interpreter_of(environment), isolated_variables()
+    if uv := _uv(version):
+        if run([uv, "pip", "install", "--python", python, *pip_arguments], env=variables).code == 0:
+            return
+        # uv does not read pip.conf, where a lab's index and certificates are usually set.
+        run([python, "-m", "ensurepip"], env=variables)
+    run_or_fail(
+        [python, "-m", "pip", "install", *pip_arguments],
+        "install Python packages",
+        "Check that pip can reach your package index and that the disk has room.",
+        env=variables,
+    )

@@ -1,0 +1,164 @@
+"""Files that are whole or absent, and text as people's editors save it."""
+
+from __future__ import annotations
+
+import codecs
+import glob
+import hashlib
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from tfrefit.core.console import say
+from tfrefit.core.errors import RefitError
+
+MIB = 1 << 20
+GIB = 1 << 30
+UNFINISHED_SUFFIX = ".unfinished"
+
+
+def _unfinished(target: Path) -> Path:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}{UNFINISHED_SUFFIX}")
+
+
+@contextmanager
+def atomic_file(target: Path) -> Iterator[Path]:
+    """Yields a path to write; it becomes `target` only if the block ends well."""
+    draft = _unfinished(target)
+    try:
+        yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_directory(target: Path) -> Iterator[Path]:
+    """Yields an empty directory to fill; it replaces `target` only if the block ends well.
+
+    Hold `locked(target)`: drafts left by killed runs are removed here.
+    """
+    draft = _unfinished(target)
+    for abandoned in target.parent.glob(f".{glob.escape(target.name[:100])}.????????{UNFINISHED_SUFFIX}"):
+        remove_tree(abandoned)
+    draft.mkdir()
+    try:
+        yield draft
+        discard(target)
+        draft.rename(target)
+    finally:
+        remove_tree(draft)
+
+
+def write_file(target: Path, content: str | bytes, *, executable: bool = False) -> None:
+    """Writes atomically. Equal content is left alone, so that Bazel sees no change."""
+    data = content.encode() if isinstance(content, str) else content
+    with suppress(OSError):
+        if target.stat().st_size == len(data) and target.read_bytes() == data:
+            return
+    with atomic_file(target) as draft:
+        draft.write_bytes(data)
+        if executable:
+            draft.chmod(0o755)
+
+
+def discard(path: Path) -> None:
+    """Removes a tree so that a kill halfway leaves nothing under its name."""
+    if os.path.lexists(path):
+        remove_tree(path.rename(_unfinished(path)))
+
+
+def remove_tree(path: Path) -> None:
+    """Removes a file or a tree, read-only parts included. Never follows a link."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        path.chmod(stat.S_IRWXU)
+        for parent, directories, files in os.walk(path):
+            # Only Windows needs writable files, and elsewhere they may be hard links to the cache.
+            for name in directories + (files if os.name == "nt" else []):
+                if not (entry := Path(parent, name)).is_symlink():
+                    entry.chmod(stat.S_IRWXU)
+        shutil.rmtree(path)
+
+
+@contextmanager
+def locked(target: Path) -> Iterator[None]:
+    """Waits until no other process works on `target`. The lock dies with its holder."""
+    from filelock import FileLock, Timeout  # Slow to import, and read-only commands never need it.
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(target.with_name(f".{target.name}.lock"))
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        say(f"Waiting for another tf-refit that is working on {target}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def sha256_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as stream:
+        while block := stream.read(MIB):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def sniff_encoding(head: bytes) -> str:
+    """The encoding of text that starts with `head`. PowerShell's `>` writes UTF-16."""
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    even, odd = head[0:512:2], head[1:512:2]
+    if odd.count(0) > len(odd) / 2 > even.count(0):
+        return "utf-16-le"
+    if even.count(0) > len(even) / 2 > odd.count(0):
+        return "utf-16-be"
+    return "utf-8-sig"
+
+
+def read_text(path: Path, subject: str, *, limit: int) -> str:
+    """A file that a person saved, with `\\n` line ends, whatever its BOM or Unicode encoding."""
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(min(limit, 64 * 1024) + 1)
+            if len(data) > 64 * 1024:
+                data += stream.read(limit + 1 - len(data))
+    except OSError as error:
+        raise RefitError(f"Cannot read the {subject} {path}: {error.strerror}.", "Check the path.") from error
+    if len(data) > limit:
+        raise RefitError(
+            f"The {subject} {path} is larger than the limit of {human_size(limit)}.",
+            f"Check that this file is the {subject}.",
+        )
+    try:
+        text = data.decode(sniff_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise RefitError(
+            f"The {subject} {path} is not UTF-8 or UTF-16 text (line {line}).", "Save it as UTF-8."
+        ) from error
+    # Old DOS tools end a file with Ctrl-Z.
+    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def human_size(size: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if size < 1024:
+            return f"{size:.1f}".removesuffix(".0") + f" {unit}"
+        size /= 1024
+    return f"{size:.1f} TiB"

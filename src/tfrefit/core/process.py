@@ -1,0 +1,137 @@
+"""Runs programs from argument lists, and leaves no child behind."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfrefit.core.errors import RefitError, StepFailed
+from tfrefit.core.secrets import redact
+
+Command = Sequence[str | Path]
+_GRACE_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def output(self) -> str:
+        return self.stdout + self.stderr
+
+
+def pasteable(command: Command, *, windows: bool = os.name == "nt") -> str:
+    words = [str(word) for word in command]
+    return redact(subprocess.list2cmdline(words) if windows else shlex.join(words))
+
+
+def _stop(child: subprocess.Popen[bytes]) -> None:
+    """Interrupts the child's whole group, and kills what is left after a grace period."""
+    if sys.platform == "win32":
+        with suppress(OSError, subprocess.TimeoutExpired, KeyboardInterrupt):
+            child.send_signal(signal.CTRL_BREAK_EVENT)
+            child.wait(_GRACE_SECONDS)
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(child.pid)], capture_output=True, check=False)
+    else:
+        with suppress(OSError, subprocess.TimeoutExpired, KeyboardInterrupt):
+            os.killpg(child.pid, signal.SIGINT)
+            child.communicate(timeout=_GRACE_SECONDS)
+        with suppress(OSError):
+            os.killpg(child.pid, signal.SIGKILL)
+    child.wait()
+
+
+@contextmanager
+def _started(
+    command: Command, cwd: Path | None, env: Mapping[str, str] | None, stderr: int
+) -> Iterator[subprocess.Popen[bytes]]:
+    try:
+        child = subprocess.Popen(
+            [str(word) for word in command],
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+    except OSError as error:
+        raise RefitError(
+            f"Cannot run {command[0]}: {error.strerror}.", "Install it, or check its path and permissions."
+        ) from error
+    with child:
+        try:
+            yield child
+        except BaseException:
+            _stop(child)
+            raise
+
+
+def run(
+    command: Command,
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: bytes = b"",
+    timeout: float | None = None,
+) -> Finished:
+    """Runs to the end and keeps the output. `env` replaces the whole environment."""
+    try:
+        with _started(command, cwd, env, subprocess.PIPE) as child:
+            stdout, stderr = child.communicate(stdin, timeout)
+    except subprocess.TimeoutExpired as error:
+        raise StepFailed(
+            f"{Path(command[0]).name} did not finish within {timeout:g} s.",
+            f"Try it by hand: {pasteable(command)}",
+        ) from error
+    return Finished(child.returncode, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
+
+
+def run_or_fail(
+    command: Command,
+    purpose: str,
+    next_step: str,
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+) -> str:
+    """Returns stdout. `purpose` completes the sentence "Could not ..."."""
+    finished = run(command, cwd=cwd, env=env)
+    if finished.code:
+        tail = "".join(f"\n  {line}" for line in finished.output.strip().splitlines()[-15:])
+        raise StepFailed(f"Could not {purpose}. `{pasteable(command)}` said:{tail}", next_step)
+    return finished.stdout
+
+
+def stream(
+    command: Command,
+    log: Path,
+    on_line: Callable[[str], None],
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+) -> int:
+    """Runs a long program, appending its redacted output to `log`, and returns its exit code."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("a", encoding="utf-8", buffering=1) as record:
+        record.write(f"$ {pasteable(command)}\n")
+        with _started(command, cwd, env, subprocess.STDOUT) as child:
+            assert child.stdin and child.stdout
+            child.stdin.close()
+            child.stdin = None
+            for raw in child.stdout:
+                line = redact(raw.decode(errors="replace").rstrip("\r\n"))
+                record.write(line + "\n")
+                on_line(line)
+            return child.wait()

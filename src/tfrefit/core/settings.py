@@ -1,0 +1,167 @@
+"""The user's choices: flags, then TFREFIT_* variables, then a TOML file."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import tomli
+
+from tfrefit.core.errors import Problem, RefitError, Refusal, nearest
+from tfrefit.core.files import MIB, read_text
+from tfrefit.core.versions import Capability, parse_capabilities, split_list
+
+CONFIG_FORMAT = 1
+DEFAULT_CONFIG = Path("tf-refit.toml")
+_TRUTH = {
+    "true": True,
+    "yes": True,
+    "on": True,
+    "1": True,
+    "false": False,
+    "no": False,
+    "off": False,
+    "0": False,
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None leaves the choice to detection. docs/reference.md describes each one."""
+
+    tag: str | None = None
+    source: str | None = None
+    source_mirror: str | None = None
+    snapshot: str | None = None
+    cuda: str | None = None
+    cudnn: str | None = None
+    nccl: str | None = None
+    tensorrt: str | None = None
+    python: str | None = None
+    compiler: str | None = None
+    cuda_compiler: str | None = None
+    compute: tuple[Capability, ...] = ()
+    cpu_flags: tuple[str, ...] | None = None
+    xla: bool | None = None
+    patches: bool = True
+    patch_dir: str | None = None
+    rehearse: bool = False
+    rules: str | None = None
+    headers: str | None = None
+    bazel: str | None = None
+    bazel_mirror: str | None = None
+    output_root: str | None = None
+    remote_cache: str | None = None
+    remote_executor: str | None = None
+    offline: str | None = None
+    jobs: int | None = None
+    out: str | None = None
+
+
+def _truth(text: str) -> bool:
+    if text.lower() not in _TRUTH:
+        raise RefitError(f"{text!r} is neither true nor false.", "Write true or false.")
+    return _TRUTH[text.lower()]
+
+
+def parse_count(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,5}", text) or int(text) == 0:
+        raise RefitError(f"{text!r} is not a whole number from 1 to 99999.", "Write a number, like 8.")
+    return int(text)
+
+
+def _cuda_compiler(text: str) -> str:
+    if text.lower() not in ("nvcc", "clang"):
+        raise RefitError(f"{text!r} cannot compile CUDA code.", "Write nvcc or clang.")
+    return text.lower()
+
+
+def _cpu_flags(text: str) -> tuple[str, ...]:
+    words = {word.removeprefix("-m").replace(".", "_") for word in split_list(text.lower())}
+    return tuple(sorted(words - {"none"}))
+
+
+_PARSERS: dict[str, Callable[[str], object]] = {
+    "compute": parse_capabilities,
+    "cpu_flags": _cpu_flags,
+    "cuda_compiler": _cuda_compiler,
+    "jobs": parse_count,
+    "patches": _truth,
+    "rehearse": _truth,
+    "xla": _truth,
+}
+_NAMES = [field.name for field in fields(Settings)]
+_LISTS = ("compute", "cpu_flags")
+
+
+def _parse(name: str, value: object) -> object:
+    if name not in _NAMES:
+        guess = nearest(name, _NAMES)
+        raise RefitError(
+            "there is no such setting.",
+            f"Did you mean {guess}?" if guess else f"The settings are: {', '.join(_NAMES)}.",
+        )
+    if name in _LISTS and isinstance(value, list) and not any(isinstance(v, (list, dict)) for v in value):
+        value = ",".join(map(str, value))
+    if not isinstance(value, (str, int)):
+        raise RefitError("a list or a table does not fit here.", "Give one value, in quotes.")
+    text = str(value).strip()
+    if any(character < " " or character in "\x7f\x85\u2028\u2029" for character in text):
+        raise RefitError(
+            f"{text!r} holds a control character.",
+            "Remove it. In TOML, put a Windows path in single quotes, where \\t and \\n stay as written.",
+        )
+    return _PARSERS.get(name, os.path.expanduser)(text)
+
+
+def _read_config(path: Path) -> Iterator[tuple[str, object, str]]:
+    try:
+        # Floats stay text, or `cuda = 12.10` would become 12.1.
+        table = tomli.loads(read_text(path, "config file", limit=MIB), parse_float=str)
+    except (ValueError, RecursionError) as error:
+        raise RefitError(
+            f"The config file {path} is not valid TOML: {error}.",
+            "Put text and versions in quotes, and Windows paths in single quotes: cuda = 'C:\\CUDA'.",
+        ) from error
+    seen = set()
+    for key, value in table.items():
+        name = key.strip().lower().replace("-", "_")
+        if name in seen:
+            raise RefitError(f"The config file {path} sets {name} twice.", "Keep one of them.")
+        seen.add(name)
+        if name != "format":
+            yield name, value, f"{key} in {path}"
+        elif str(value).strip() != str(CONFIG_FORMAT):
+            raise RefitError(
+                f"The config file {path} has format {value}, and this tf-refit reads {CONFIG_FORMAT}.",
+                "Upgrade tf-refit.",
+            )
+
+
+def load_settings(flags: Mapping[str, object], config: str | None = None) -> Settings:
+    """A flag that is None was not given, and an empty value leaves the choice to detection."""
+    config = config or os.environ.get("TFREFIT_CONFIG", "").strip()
+    given = list(_read_config(Path(config or DEFAULT_CONFIG))) if config or DEFAULT_CONFIG.is_file() else []
+    variables = {name: f"TFREFIT_{name.upper()}" for name in _NAMES}
+    given += [(name, os.environ[var], var) for name, var in variables.items() if os.environ.get(var)]
+    given += [
+        (name, value, "--" + name.replace("_", "-")) for name, value in flags.items() if value is not None
+    ]
+
+    values: dict[str, Any] = {}
+    problems = []
+    for name, value, origin in given:
+        if name in _NAMES and isinstance(value, str) and not value.strip():
+            values.pop(name, None)
+            continue
+        try:
+            values[name] = _parse(name, value)
+        except RefitError as error:
+            problems.append(Problem(f"{origin}: {error.cause}", error.next_step))
+    if problems:
+        raise Refusal("The settings cannot be used:", problems)
+    return Settings(**values)

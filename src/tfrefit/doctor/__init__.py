@@ -1,0 +1,1 @@
+"""Why a TensorFlow will not import or use the GPU on a machine."""

@@ -1,0 +1,1 @@
+"""The cause and the fix of a failed build or import."""

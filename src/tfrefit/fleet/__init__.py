@@ -1,0 +1,1 @@
+"""The fewest wheels that serve many machines."""

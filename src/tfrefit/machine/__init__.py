@@ -1,0 +1,1 @@
+"""From a machine to a snapshot, and from a snapshot to a toolchain."""

@@ -1,0 +1,104 @@
+"""What is known about one machine. Paths are text in that machine's own spelling."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from packaging.version import Version
+
+from tfrefit.core.errors import Problem
+from tfrefit.core.versions import Capability
+
+OperatingSystem = Literal["linux", "windows"]
+
+
+@dataclass(frozen=True)
+class Python:
+    path: str
+    version: Version
+    site_packages: str | None = None
+
+
+@dataclass(frozen=True)
+class Compiler:
+    path: str
+    kind: Literal["gcc", "clang", "msvc"]
+    version: Version
+    real_path: str | None = None  # Where `path` is a link or a ccache shim, the compiler behind it.
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    capability: Capability | None
+    found_by: str = ""
+
+
+@dataclass(frozen=True)
+class CudaToolkit:
+    root: str
+    version: Version
+    layout: Literal["standard", "debian", "conda", "pip"]
+    found_by: str
+    version_from: str
+    nvcc: str | None = None
+    include_dirs: tuple[str, ...] = ()  # The one with cuda.h first; CUPTI's included.
+    library_dirs: tuple[str, ...] = ()  # The one with the CUDA runtime first; CUPTI's included.
+    libraries: Mapping[str, str] = field(default_factory=dict)  # "cublas" -> the file loaded at run time.
+    libdevice: str | None = None
+    lacks: tuple[str, ...] = ()  # Empty when it can build.
+
+
+@dataclass(frozen=True)
+class Component:
+    """An install of cuDNN, NCCL or TensorRT."""
+
+    name: Literal["cuDNN", "NCCL", "TensorRT"]
+    root: str
+    version: Version  # The major alone where only a library's name tells it.
+    found_by: str
+    version_from: str
+    include_dir: str | None = None
+    library: str | None = None  # The file loaded at run time.
+    link_dir: str | None = None  # Where the linker finds it; on Windows, the folder of the .lib.
+    built_for_cuda: Version | None = None
+    lacks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Everything that a snapshot shows to be installed."""
+
+    name: str
+    os: OperatingSystem
+    arch: str = "x86_64"
+    env: Mapping[str, str] = field(default_factory=dict)
+    toolkits: tuple[CudaToolkit, ...] = ()
+    cudnns: tuple[Component, ...] = ()
+    nccls: tuple[Component, ...] = ()
+    tensorrts: tuple[Component, ...] = ()
+    driver: str | None = None
+    gpus: tuple[Gpu, ...] = ()
+    compilers: tuple[Compiler, ...] = ()
+    python: Python | None = None
+    msys2_bash: str | None = None
+    cpu_flags: tuple[str, ...] | None = None
+    glibc: Version | None = None
+    cpus: int | None = None
+    memory_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """The installs chosen on a machine. With no problems, `cuda` and `cudnn` are there and can build."""
+
+    machine: Machine
+    cuda: CudaToolkit | None
+    cudnn: Component | None
+    nccl: Component | None = None  # Only where the user asked for the installed one.
+    tensorrt: Component | None = None
+    reasons: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    problems: tuple[Problem, ...] = ()

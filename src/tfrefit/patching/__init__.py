@@ -1,0 +1,1 @@
+"""Fixes to TensorFlow's source: which apply, and applying them."""

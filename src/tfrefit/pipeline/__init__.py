@@ -1,0 +1,1 @@
+"""The stages joined up: configure, then build, then test."""

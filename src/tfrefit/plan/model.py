@@ -1,0 +1,76 @@
+"""Every decision about one build, made before anything is downloaded."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Literal
+
+from packaging.version import Version
+
+from tfrefit.core.versions import Capability
+from tfrefit.machine.model import Compiler, Component, CudaToolkit, OperatingSystem, Python
+from tfrefit.patching.model import Patch
+from tfrefit.source.model import BazelNeed
+
+
+class Verdict(Enum):
+    TESTED = "tested upstream"
+    EXPECTED = "expected to work"
+    NEEDS_PATCHES = "needs patches"
+    IMPOSSIBLE = "impossible"
+
+
+@dataclass(frozen=True)
+class Packaging:
+    """How a tree turns into a wheel. Paths are relative to the workspace."""
+
+    targets: tuple[str, ...]
+    flags: tuple[str, ...] = ()  # For `bazel build`, beyond those in the rc.
+    packer: tuple[str, ...] = ()  # Run after Bazel; "{destination}" stands for an empty directory.
+    wheel_directory: str | None = None  # Where Bazel itself leaves the wheel, if there is no packer.
+
+
+@dataclass(frozen=True)
+class Recipe:
+    tag: str
+    version: Version
+    era: str
+    os: OperatingSystem
+    arch: str
+    python: Python
+    cuda: CudaToolkit
+    cudnn: Component
+    compiler: Compiler
+    cuda_compiler: Literal["nvcc", "clang"]
+    capabilities: tuple[Capability, ...]
+    bazel: BazelNeed
+    packaging: Packaging
+    verdict: Verdict
+    local_version: str  # PEP 440, without the "+".
+    nccl: Component | None = None
+    tensorrt: Component | None = None
+    xla: bool = True
+    cpu_flags: tuple[str, ...] = ()
+    glibc: Version | None = None
+    patches: tuple[Patch, ...] = ()
+    build_packages: tuple[str, ...] = ()  # Requirements for the build's own Python environment.
+    bazel_env: Mapping[str, str] = field(default_factory=dict)  # BAZEL_VC and the like.
+    path_dirs: tuple[str, ...] = ()  # Go before PATH for Bazel and the packer.
+    links: Mapping[str, str] = field(default_factory=dict)  # Under Places.links -> installed file or folder.
+    rc_imports: tuple[str, ...] = ()  # Lines that the tree's .bazelrc must gain.
+    setup_scripts: tuple[tuple[str, ...], ...] = ()  # Python scripts of the tree; "{workspace}" is its root.
+    rehearsal: str | None = None  # The rehearsal that fits this tag, if one does.
+    reasons: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Places:
+    """Directories of our own that the rc names."""
+
+    python: str  # The interpreter of the build's own environment.
+    site_packages: str
+    tools: str  # Holds patchelf; must be on PATH inside Bazel's actions.
+    links: str  # Holds Recipe.links.

@@ -1,0 +1,1 @@
+"""Checks that fail in minutes where a full build would fail in hours."""

@@ -1,0 +1,1 @@
+"""Tested wheels to an index, and the right one back to a machine."""

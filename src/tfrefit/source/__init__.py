@@ -1,0 +1,1 @@
+"""Verified TensorFlow source and Bazel, in the cache."""

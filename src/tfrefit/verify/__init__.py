@@ -1,0 +1,1 @@
+"""Installs a wheel into a fresh environment and proves it."""

@@ -1,0 +1,1 @@
+"""What a wheel's binaries need, and what its build_info claims."""

@@ -1,0 +1,36 @@
+"""What a wheel asks of the machine that runs it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from tfrefit.core.versions import Capability
+from tfrefit.machine.model import OperatingSystem
+
+
+@dataclass(frozen=True)
+class NeededLibrary:
+    file: str  # "libcudart.so.11.0", "cudnn64_7.dll", "msvcp140.dll"
+    at_import: bool  # False: the import succeeds without it, and the GPU goes unused.
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Comes from a wheel's binaries, from the table of official releases, or from a recipe."""
+
+    name: str
+    version: Version
+    os: OperatingSystem
+    arch: str = "x86_64"
+    pythons: tuple[Version, ...] = ()  # X.Y; empty where any will do.
+    cuda: Version | None = None
+    cudnn: Version | None = None  # The major alone where no more is known.
+    libraries: tuple[NeededLibrary, ...] = ()  # In the order in which they are loaded.
+    sass: tuple[Capability, ...] = ()
+    ptx: tuple[Capability, ...] = ()
+    cpu_flags: tuple[str, ...] = ()
+    glibc: Version | None = None
+    glibcxx: Version | None = None
+    contradictions: tuple[str, ...] = ()  # Where build_info and the binaries disagree.

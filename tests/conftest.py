@@ -1,0 +1,18 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Each test gets an empty TFREFIT_HOME and none of the developer's settings."""
+    for name in list(os.environ):
+        if name.startswith("TFREFIT_") and name not in ("TFREFIT_SANDBOX", "TFREFIT_DEBIAN_MIRROR"):
+            monkeypatch.delenv(name)
+    path = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("TFREFIT_HOME", str(path))
+    return path
