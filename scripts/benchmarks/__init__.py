@@ -1,0 +1,1 @@
+"""Each module measures tf-refit beside a peer, in one run."""
