@@ -1,0 +1,68 @@
+"""A recipe with its source, its Bazel and its directories: all that `build` needs."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfrefit.core.documents import fingerprint
+from tfrefit.core.environments import interpreter_of, scripts_directory
+from tfrefit.core.home import Area
+from tfrefit.core.versions import short
+from tfrefit.plan.model import Places, Recipe
+from tfrefit.source.model import Bazel, SourceTree
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipe: Recipe
+    source: SourceTree
+    bazel: Bazel
+    toolchain_digest: str
+    rehearsal: bool = False
+    rules: str | None = None
+    headers: str | None = None
+    output_root: str | None = None
+    remote_cache: str | None = None
+    remote_executor: str | None = None
+    offline: Path | None = None  # An unpacked bundle.
+    jobs: int | None = None
+    out: str | None = None
+    format: int = 1
+
+    @property
+    def key(self) -> str:
+        """Plans that differ only in what Bazel tracks by itself share a workspace, and so their objects."""
+        patches = [patch.sha256 for patch in self.recipe.patches]
+        return fingerprint(
+            self.source.sha256, patches, self.rehearsal, self.toolchain_digest, self.recipe.python, self.bazel.version
+        )[:8]
+
+    @property
+    def work(self) -> Path:
+        return Area.WORK.path / self.key
+
+    @property
+    def workspace(self) -> Path:
+        # Some releases' packers look for a link called bazel-tensorflow, which Bazel names after this folder.
+        return self.work / "tensorflow"
+
+    @property
+    def output_base(self) -> Path:
+        return (Path(self.output_root) if self.output_root else Area.BAZEL_OUTPUT.path) / self.key
+
+
+def environment_of(recipe: Recipe) -> Path:
+    return Area.ENVIRONMENTS.path / fingerprint(recipe.python, recipe.build_packages)
+
+
+def places_of(recipe: Recipe) -> Places:
+    environment = environment_of(recipe)
+    library = "Lib" if os.name == "nt" else f"lib/python{short(recipe.python.version)}"
+    return Places(
+        python=interpreter_of(environment).as_posix(),
+        site_packages=(environment / library / "site-packages").as_posix(),
+        tools=scripts_directory(environment).as_posix(),
+        links=(Area.ENVIRONMENTS.path / f"links-{fingerprint(recipe.links)}").as_posix(),
+    )

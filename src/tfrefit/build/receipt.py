@@ -1,0 +1,40 @@
+"""Remembers which wheel a plan gave, so that an unchanged plan is not built twice."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfrefit import __version__
+from tfrefit.build.manifest import manifest_beside
+from tfrefit.build.plan import Plan
+from tfrefit.core.documents import fingerprint, load_cached, save_cached
+from tfrefit.core.files import sha256_of
+from tfrefit.core.home import Area
+
+
+@dataclass(frozen=True)
+class _Receipt:
+    wheel: Path
+    hashes: tuple[str, ...]
+
+
+def _path(plan: Plan) -> Path:
+    key = fingerprint(__version__, plan.key, plan.recipe, plan.out)
+    return Area.RESULTS.path / "builds" / f"{key}.json"
+
+
+def _hashes(wheel: Path) -> tuple[str, ...]:
+    return sha256_of(wheel), sha256_of(manifest_beside(wheel))
+
+
+def save_receipt(plan: Plan, wheel: Path) -> None:
+    save_cached(_path(plan), _Receipt(wheel, _hashes(wheel)))
+
+
+def finished_wheel(plan: Plan) -> Path | None:
+    receipt = load_cached(_path(plan), _Receipt)
+    try:
+        return receipt.wheel if receipt and _hashes(receipt.wheel) == receipt.hashes else None
+    except OSError:
+        return None
