@@ -1,0 +1,78 @@
+"""URLs: the default ones, a mirror's, and the form in which one may be shown or stored."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from tfrefit.core.data import load_table
+from tfrefit.core.errors import RefitError
+from tfrefit.core.secrets import MASK, remember
+
+# People paste passwords with an unescaped "/", "#" or "@", which a URL parser takes for the host or path.
+_CREDENTIALS = re.compile(r"(?<=://)([^/:@\[]*:(?!\d*[/\\]).*|[^/]*)@")
+
+
+@dataclass(frozen=True)
+class Downloads:
+    source_urls: tuple[str, ...]
+    bazel_urls: tuple[str, ...]
+    bazel_files: dict[str, tuple[str, ...]]
+
+
+def defaults() -> Downloads:
+    return load_table("downloads", Downloads)
+
+
+def without_credentials(url: str) -> str:
+    """Drops the user and password, and masks the password wherever else it turns up."""
+    if found := _CREDENTIALS.search(url):
+        password = found[1].partition(":")[2]
+        remember(password)
+        remember(unquote(password))
+    return _CREDENTIALS.sub("", url, count=1)
+
+
+def shown(url: str) -> str:
+    """The query is masked too, since servers name their tokens as they please."""
+    address, _, query = without_credentials(url).partition("?")
+    return f"{address}?{MASK}" if query else address
+
+
+def local_path(address: str) -> Path | None:
+    """The file that a path or a file:// URL names; None for any other URL."""
+    if address.lower().startswith("file://"):
+        from urllib.request import url2pathname  # Slow to import.
+
+        return Path(url2pathname(re.sub(r"(?i)^file://(localhost)?", "", address)))
+    return None if "://" in address else Path(address)
+
+
+def _fill(template: str, layout: str, **values: str) -> str:
+    """A template without placeholders names a directory with the usual layout."""
+    if "{" not in template:
+        address, mark, query = template.partition("?")
+        template = f"{address.rstrip('/')}/{layout}{mark}{query}"
+    url = re.sub(r"\{\s*(\w+)\s*\}", lambda found: values.get(found[1].lower(), found[0]), template)
+    if "{" in without_credentials(url):
+        names = " and ".join(f"{{{name}}}" for name in values)
+        raise RefitError(f"The mirror {shown(template)} has an unknown placeholder.", f"Use only {names}.")
+    return url
+
+
+def source_urls(tag: str, mirror: str | None) -> list[str]:
+    """A mirror replaces the default addresses: those who name one often may not go outside."""
+    templates = [mirror] if mirror else defaults().source_urls
+    return [_fill(template, "{tag}.tar.gz", tag=tag, version=tag[1:]) for template in templates]
+
+
+def bazel_urls(version: str, file: str, mirror: str | None) -> list[str]:
+    if mirror and "{" in mirror and "file" not in re.findall(r"\{\s*(\w+)", mirror.lower()):
+        raise RefitError(
+            f"The Bazel mirror {shown(mirror)} has no {{file}}, so it cannot name Bazel's checksum.",
+            "Write it like https://mirror.example/bazel/{version}/{file}.",
+        )
+    templates = [mirror] if mirror else defaults().bazel_urls
+    return [_fill(template, "{version}/{file}", version=version, file=file) for template in templates]

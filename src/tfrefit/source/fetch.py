@@ -1,0 +1,205 @@
+"""A tag, URL, archive or directory becomes a verified tree in the cache."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from tfrefit.core.console import say
+from tfrefit.core.documents import fingerprint, load_cached, save_cached
+from tfrefit.core.errors import RefitError
+from tfrefit.core.files import human_size, locked, remove_tree, sha256_of
+from tfrefit.core.home import Area
+from tfrefit.source import git, limits
+from tfrefit.source.addresses import local_path, shown, source_urls, without_credentials
+from tfrefit.source.archives import extract
+from tfrefit.source.directories import copy_checkout, entries, listing_key, tree_sha256
+from tfrefit.source.download import download
+from tfrefit.source.failures import WrongHash
+from tfrefit.source.model import SourceTree
+from tfrefit.source.records import Record, changed_since_first_use, load_record, record_path, save_record
+from tfrefit.source.sealed import is_intact, sealed
+from tfrefit.source.tags import canonical_tag, check_tag, near_tags
+from tfrefit.source.tree import Reader, archive_reader, reader, tree_version
+
+_COARSEST_CLOCK_NS = 2 * 10**9  # A file changed this recently could change again and keep its times.
+
+
+def _tree_path(sha256: str) -> Path:
+    return Area.SOURCES.path / sha256[:16]
+
+
+def _checked(tag: str | None, sha256: str, origin: str) -> SourceTree:
+    version = tree_version(reader(_tree_path(sha256)), origin)
+    check_tag(tag, version, origin)
+    return SourceTree(_tree_path(sha256), version, sha256, origin)
+
+
+def _cached(tag: str | None, sha256: str, origin: str, fill: Callable[[Path], object]) -> SourceTree:
+    def fill_with_tensorflow(draft: Path) -> None:
+        fill(draft)
+        tree_version(reader(draft), origin)
+
+    sealed(_tree_path(sha256), fill_with_tensorflow)
+    return _checked(tag, sha256, origin)
+
+
+def _from_archive(tag: str | None, archive: Path, sha256: str, origin: str) -> SourceTree:
+    def fill(draft: Path) -> None:
+        say(f"Unpacking {origin}")
+        extract(archive, draft, origin)
+
+    return _cached(tag, sha256, origin, fill)
+
+
+def _directory_sha256(directory: Path) -> str:
+    """Read from the files only when their sizes or times have changed."""
+    listed = entries(directory, checkout=True)
+    changes = [status.st_ctime_ns for _, status in listed]
+    key = fingerprint(listing_key(listed), sum(changes))
+    memo = Area.RESULTS.path / "source-directories" / f"{fingerprint(directory)}.json"
+    known_key, sha256 = load_cached(memo, tuple[str, str]) or ("", "")
+    if known_key != key:
+        settled = abs(time.time_ns() - max(changes, default=0)) > _COARSEST_CLOCK_NS
+        sha256 = tree_sha256(directory)
+        if settled:
+            save_cached(memo, (key, sha256))
+    return sha256
+
+
+def _from_directory(tag: str | None, directory: Path) -> SourceTree:
+    check_tag(tag, tree_version(reader(directory), directory), directory)
+    sha256 = _directory_sha256(directory)
+
+    def fill(draft: Path) -> None:
+        say(f"Copying {directory}")
+        copy_checkout(directory, draft)
+        if tree_sha256(draft) != sha256:
+            raise RefitError(f"{directory} changed while it was being copied.", "Run this again.")
+
+    return _cached(tag, sha256, str(directory), fill)
+
+
+def _from_urls(tag: str | None, key: str, urls: Sequence[str], pinned: str | None = None) -> SourceTree:
+    archive = Area.DOWNLOADS.path / f"source-{fingerprint(key)}"
+    with locked(record_path(key)):
+        record = load_record(key)
+        if record and is_intact(_tree_path(record.sha256)):
+            return _checked(tag, record.sha256, record.origin)
+        try:
+            sha256 = download(urls, archive, sha256=record.sha256 if record else pinned)
+        except WrongHash as error:
+            raise (error if pinned else changed_since_first_use(key, error.cause)) from None
+        origin = record.origin if record else shown(urls[0])
+        try:
+            tree = _from_archive(tag, archive, sha256, origin)
+        except RefitError:
+            archive.unlink(missing_ok=True)
+            raise
+        save_record(key, Record(origin, sha256))
+        return tree
+
+
+def _from_tag(tag: str, mirror: str | None, known_tags: Sequence[str]) -> SourceTree:
+    urls = source_urls(tag, mirror)
+    try:
+        # Keyed by the tag alone, so that a mirror is held to the hash that another address gave.
+        return _from_urls(tag, tag, urls)
+    except RefitError as error:
+        if not known_tags or tag in known_tags or record_path(tag).exists():
+            raise
+        cause = f"{tag} is not a release that tf-refit knows. {error.cause}"
+        raise RefitError(cause, near_tags(tag, known_tags) + error.next_step) from error
+
+
+def _from_git(tag: str | None, source: git.GitSource) -> SourceTree:
+    origin = str(source)
+    key = origin + git.current_commit(source) if source.moves else origin
+    scratch = Area.DOWNLOADS.path / f"git-{fingerprint(key)}"
+    with locked(scratch):
+        record = load_record(key)
+        if record and is_intact(_tree_path(record.sha256)):
+            return _checked(tag, record.sha256, origin)
+        say(f"Fetching {origin}")
+        remove_tree(scratch)
+        (files := scratch / "files").mkdir(parents=True)
+        try:
+            extract(git.export(source, scratch), files, origin)
+            sha256 = tree_sha256(files)
+            if record and record.sha256 != sha256:
+                cause = f"{origin} has the sha256 {sha256}, and {record.sha256} was expected."
+                raise changed_since_first_use(key, cause)
+            tree = _cached(tag, sha256, origin, lambda draft: copy_checkout(files, draft))
+        finally:
+            remove_tree(scratch)
+        save_record(key, Record(origin, sha256))
+        return tree
+
+
+def _existing(path: Path) -> Path:
+    if not (path.is_dir() or path.is_file()):
+        raise RefitError(
+            f"The source {path} is not a directory or a file.",
+            "Name a directory, an archive, or a git or archive URL with its https://.",
+        )
+    if path.is_file() and path.stat().st_size > limits.DOWNLOAD_BYTES:
+        raise limits.past_limit(path, f"{human_size(limits.DOWNLOAD_BYTES)} for an archive")
+    return path.resolve()
+
+
+def _pinned_hash(url: str) -> str | None:
+    """The hash in `URL#sha256=...`, as pip writes it."""
+    given = re.search(r"(?i)#sha256=(.*)", url)
+    if given and not re.fullmatch(r"[0-9a-fA-F]{64}", given[1]):
+        raise RefitError(f"The sha256 in {shown(url)} is not 64 hexadecimal digits.", "Copy it again.")
+    return given[1] if given else None
+
+
+def fetch(
+    tag: str | None, source: str | None, *, mirror: str | None = None, known_tags: Sequence[str] = ()
+) -> SourceTree:
+    """With both a tag and a source, the source must hold that tag."""
+    tag = canonical_tag(tag, known_tags) if tag else None
+    if not source:
+        if not tag:
+            raise RefitError("No source is named.", "Give --tag, like v2.14.1, or --source.")
+        return _from_tag(tag, mirror, known_tags)
+    if repository := git.git_source(source, tag):
+        return _from_git(tag, repository)
+    if not (path := local_path(source)):
+        return _from_urls(tag, without_credentials(source), [source], _pinned_hash(source))
+    if (path := _existing(path)).is_dir():
+        return _from_directory(tag, path)
+    return _from_archive(tag, path, sha256_of(path), str(path))
+
+
+def _recorded_reader(key: str) -> Reader | None:
+    record = load_record(key)
+    return reader(_tree_path(record.sha256)) if record and is_intact(_tree_path(record.sha256)) else None
+
+
+def _reader_at_hand(tag: str | None, source: str) -> Reader | None:
+    if repository := git.git_source(source, tag):
+        return None if repository.moves else _recorded_reader(str(repository))
+    if not (path := local_path(source)):
+        return _recorded_reader(without_credentials(source))
+    if (path := _existing(path)).is_dir():
+        return reader(path)
+    unpacked = _tree_path(sha256_of(path))
+    return reader(unpacked) if is_intact(unpacked) else archive_reader(path)
+
+
+def peek(tag: str | None, source: str | None) -> Reader | None:
+    """A reader of the tree's files, if they can be had without downloading or writing anything."""
+    if not source:
+        try:
+            tag = tag and canonical_tag(tag)
+        except RefitError:
+            return None  # Left to a caller that knows which tags to offer instead.
+        return _recorded_reader(tag) if tag else None
+    tag = canonical_tag(tag) if tag else None
+    if read := _reader_at_hand(tag, source):
+        check_tag(tag, tree_version(read, shown(source)), shown(source))
+    return read

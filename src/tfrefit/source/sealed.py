@@ -1,0 +1,42 @@
+"""Cached directories that are checked at each use against a listing made when they were filled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+from tfrefit.core.console import say
+from tfrefit.core.documents import load_cached, save_cached
+from tfrefit.core.errors import RefitError
+from tfrefit.core.files import atomic_directory, locked
+from tfrefit.source.directories import entries, listing_key
+
+
+def _seal_file(directory: Path) -> Path:
+    return directory.with_name(f".{directory.name}.seal")
+
+
+def seal_of(directory: Path) -> str | None:
+    """Changes each time the directory is filled, so hard-linked copies can tell that they are stale."""
+    return load_cached(_seal_file(directory), str)
+
+
+def is_intact(directory: Path) -> bool:
+    seal = seal_of(directory)
+    try:
+        return seal is not None and seal == listing_key(entries(directory))
+    except (OSError, RefitError):
+        return False
+
+
+def sealed(directory: Path, fill: Callable[[Path], object]) -> Path:
+    """Returns the directory, having `fill` make it anew if it is missing or was altered."""
+    with locked(directory):
+        if not is_intact(directory):
+            if directory.exists() and seal_of(directory):
+                say(f"The cached {directory} was altered; restoring it.")
+            with atomic_directory(directory) as draft:
+                fill(draft)
+                seal = listing_key(entries(draft))
+            save_cached(_seal_file(directory), seal)
+    return directory
