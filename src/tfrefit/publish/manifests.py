@@ -1,0 +1,131 @@
+"""Gets a published wheel's manifest without downloading the wheel, wherever the index allows that."""
+
+from __future__ import annotations
+
+import io
+import re
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+from tfrefit.build.manifest import MEMBER_NAME, Manifest, manifest_inside
+from tfrefit.core.console import say, warn
+from tfrefit.core.documents import DOCUMENT_LIMIT, load_cached, parse_document, save_cached, to_json
+from tfrefit.core.errors import RefitError, StepFailed
+from tfrefit.core.home import Area
+from tfrefit.publish.address import path_of
+from tfrefit.publish.client import Client, Listed
+from tfrefit.publish.release import Release
+
+_REPUBLISH = "Publish that wheel again."
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """What a devpi index keeps in its `custom_data`, having no place for a file beside a wheel."""
+
+    tf_refit_manifests: Mapping[str, Manifest] = field(default_factory=dict)  # By the wheel's sha256.
+    format: int = 1
+
+
+def _shelf(client: Client, index: str) -> Shelf | None:
+    """None where someone else's data is there."""
+    text = str((client.devpi_result(index) or {}).get("custom_data") or "")
+    with suppress(RefitError):
+        shelf = parse_document(text, Shelf, "custom_data", _REPUBLISH) if text else Shelf()
+        return shelf if shelf.tf_refit_manifests or not text else None
+    return None
+
+
+def shelve_manifest(client: Client, index: str, release: Release) -> None:
+    shelf = _shelf(client, index)
+    if shelf is None or release.sha256 in shelf.tf_refit_manifests:
+        return
+    text = to_json(Shelf({**shelf.tf_refit_manifests, release.sha256: release.manifest}))
+    with client.explaining_failures():
+        response = client.patch(index.rstrip("/"), json=[f"custom_data={text}"])
+    if not response.ok:
+        warn(f"Only the owner of {index} can store the manifest there, so `which` will download the wheel.")
+
+
+class _NoRanges(Exception):
+    pass
+
+
+class _RemoteFile(io.RawIOBase):
+    """Lets zipfile read a wheel's directory and one member through HTTP ranges."""
+
+    def __init__(self, client: Client, url: str) -> None:
+        self._client, self._url, self._position = client, url, 0
+        self._size = self._range(0, 1)[1]
+
+    def _range(self, start: int, count: int) -> tuple[bytes, int]:
+        headers = {"Range": f"bytes={start}-{start + count - 1}", "Accept-Encoding": "identity"}
+        with self._client.get(self._url, headers=headers, stream=True) as response:
+            answered = re.fullmatch(rf"bytes {start}-\d+/(\d+)", response.headers.get("Content-Range", ""))
+            if response.status_code != 206 or not answered or count > DOCUMENT_LIMIT:
+                raise _NoRanges
+            return response.raw.read(count), int(answered[1])
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        count = min(len(buffer), self._size - self._position)
+        data = self._range(self._position, count)[0] if count > 0 else b""
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+def _from_zip(stream: IO[bytes], name: str) -> Manifest | None:
+    with zipfile.ZipFile(stream) as archive:
+        for member in archive.namelist():
+            if member.endswith(f".dist-info/{MEMBER_NAME}"):
+                text = archive.open(member).read(DOCUMENT_LIMIT).decode(errors="replace")
+                return parse_document(text, Manifest, f"manifest in {name}", _REPUBLISH)
+    return None
+
+
+def _from_inside(client: Client, wheel: Listed) -> Manifest | None:
+    with client.explaining_failures(), suppress(_NoRanges, zipfile.BadZipFile, zlib.error, EOFError):
+        return _from_zip(io.BufferedReader(_RemoteFile(client, wheel.url)), wheel.filename)
+    say(f"Downloading {wheel.filename} to read its manifest")
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch, "download.whl")
+        if wheel.sha256 not in (client.download(wheel.url, copy), None):
+            raise StepFailed(f"{wheel.url} does not have the hash that its index lists.", _REPUBLISH)
+        return manifest_inside(copy)
+
+
+def _from_beside(client: Client, index: str, wheel: Listed) -> Manifest | None:
+    if client.is_devpi:
+        return (_shelf(client, index) or Shelf()).tf_refit_manifests.get(wheel.sha256 or "")
+    with suppress(RefitError):
+        if page := client.page(f"{wheel.url}.manifest.json", "*/*"):
+            manifest = parse_document(page[1].decode(errors="replace"), Manifest, "manifest", _REPUBLISH)
+            return manifest if manifest.wheel_sha256 == wheel.sha256 else None
+    return None
+
+
+def manifest_of(client: Client, index: str, wheel: Listed) -> Manifest | None:
+    """None for a wheel that tf-refit did not build."""
+    if client.address.directory:
+        return manifest_inside(path_of(wheel.url))
+    kept = Area.RESULTS.path / "manifests" / f"{wheel.sha256}.json"
+    manifest = load_cached(kept, Manifest) or _from_beside(client, index, wheel)
+    if manifest is None and (manifest := _from_inside(client, wheel)) and wheel.sha256:
+        save_cached(kept, manifest)
+    return manifest

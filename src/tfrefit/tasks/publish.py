@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+from invoke.context import Context
+
+from tfrefit.tasks._command import command
+
+
+@command(
+    repeatable=["wheel"],
+    wheel="a wheel to publish; may be repeated (default: the one just built)",
+    to="a directory, or an index's upload URL, in which {variant} stands for the wheel's toolchain",
+    without_gpu_test="accept a wheel whose test ran on no GPU",
+)
+def publish(
+    _: Context,
+    wheel: list[str] | None = None,
+    to: str | None = None,
+    without_gpu_test: bool = False,
+    json: bool = False,
+) -> None:
+    """Put tested wheels on an index, each toolchain variant at its own URL.
+
+    Credentials come from TWINE_USERNAME and TWINE_PASSWORD, ~/.pypirc or the keyring.
+
+    Example: tf-refit publish --to 'https://devpi.example.org/lab/{variant}'
+    """
+    from pathlib import Path
+
+    from tfrefit.core.console import result, say
+    from tfrefit.core.documents import to_json
+    from tfrefit.core.errors import RefitError
+    from tfrefit.pipeline.state import last_wheel
+    from tfrefit.publish import publishing
+
+    if not to:
+        raise RefitError("Nowhere to publish to.", "Give --to a directory or an index's upload URL.")
+    wheels = [Path(path).expanduser() for path in wheel] if wheel else [last_wheel()]
+    done = []
+    for published in publishing.publish(wheels, to, without_gpu_test=without_gpu_test):
+        (say if json else result)(str(published))
+        done.append(published)
+    if json:
+        result(to_json({"format": 1, "published": done}))
