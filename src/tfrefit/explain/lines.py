@@ -1,0 +1,99 @@
+"""Streams a log of any size, and picks out the few lines that are worth a close look."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from tfrefit.core.errors import RefitError
+from tfrefit.core.files import GIB, MIB, human_size, sniff_encoding
+
+LOG_LIMIT = 64 * GIB
+LINE_END = 8000  # Of a longer line, this much of each end is read.
+_NOT_TEXT = (b"\x1f\x8b", b"PK\x03\x04", b"\x7fELF", b"\x89PNG", b"\xff\xd8\xff", b"%PDF-", b"\xfd7zXZ")
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\(B)")
+
+
+@dataclass(frozen=True)
+class Line:
+    number: int
+    text: str
+    before: str
+    after: str
+
+
+def decoded(stream: BinaryIO, name: str) -> Iterator[str]:
+    """The stream's text in pieces. A progress bar's carriage return ends a line, as CRLF does."""
+    data = stream.read(MIB)
+    if data.startswith(_NOT_TEXT):
+        raise RefitError(f"The log {name} is not text.", "Unpack it, or save the output as a text file.")
+    characters = codecs.getincrementaldecoder(sniff_encoding(data))(errors="replace")
+    decoder = io.IncrementalNewlineDecoder(characters, translate=True)
+    size = 0
+    while data:
+        size += len(data)
+        if size > LOG_LIMIT:
+            raise RefitError(
+                f"The log {name} is larger than the limit of {human_size(LOG_LIMIT)}.", "Give its last part."
+            )
+        yield decoder.decode(data)
+        data = stream.read(MIB)
+    yield decoder.decode(b"", final=True)
+
+
+def fold_case(text: str) -> str:
+    """Lower case with every character left at its index."""
+    return text.replace("\u0130", "I").lower()
+
+
+def _clipped(line: str) -> str:
+    return line if len(line) <= 2 * LINE_END + 5 else f"{line[:LINE_END]} ... {line[-LINE_END:]}"
+
+
+def _blocks(pieces: Iterable[str]) -> Iterator[str]:
+    """Whole lines without colours. An empty line is added, so that the last one has a successor."""
+    unfinished = ""
+    for piece in pieces:
+        whole, newline, unfinished = (unfinished + piece).rpartition("\n")
+        unfinished = _clipped(unfinished)
+        if newline:
+            yield _ESCAPES.sub("", whole + newline)
+    yield _ESCAPES.sub("", unfinished) + "\n\n"
+
+
+def _line_starts(text: str, clues: Sequence[str], begin: int, end: int) -> list[int]:
+    # One plain search per clue is many times faster than one expression, or a loop over lines.
+    folded, starts = fold_case(text), set()
+    for clue in clues:
+        position = folded.find(clue, begin, end)
+        while position >= 0:
+            starts.add(folded.rfind("\n", 0, position) + 1)
+            position = folded.find(clue, folded.find("\n", position), end)
+    return sorted(starts)
+
+
+def _start_of_line_before(text: str, start: int) -> int:
+    return text.rfind("\n", 0, start - 1) + 1
+
+
+def lines_with(clues: Sequence[str], pieces: Iterable[str]) -> Iterator[Line]:
+    """The lines that hold one of the lower-case clues, each with its neighbours."""
+    # Two lines are carried over: one already seen, and one that waits for its successor.
+    carried, number = "\n", 1
+    for block in _blocks(pieces):
+        text = carried + block
+        counted = text.find("\n") + 1
+        end = _start_of_line_before(text, len(text))
+        for start in _line_starts(text, clues, counted, end):
+            number += text.count("\n", counted, start)
+            counted = start
+            stop = text.find("\n", start)
+            before = text[_start_of_line_before(text, start) : start - 1]
+            after = text[stop + 1 : text.find("\n", stop + 1)]
+            yield Line(number, _clipped(text[start:stop]), _clipped(before), _clipped(after))
+        number += text.count("\n", counted, end)
+        carried = text[_start_of_line_before(text, end) :]

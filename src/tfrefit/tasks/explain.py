@@ -1,0 +1,33 @@
+from __future__ import annotations
+
+from invoke.context import Context
+
+from tfrefit.tasks._command import command
+
+
+@command(log="a Bazel log or Python's output, of any size (default: standard input)")
+def explain(context: Context, log: str | None = None, json: bool = False) -> bool:
+    """Name the cause and the fix of a failed build, import or run.
+
+    Exits with 1 if the failure is not recognised.
+
+    Example:
+        tf-refit explain --log build.log
+        python -c "import tensorflow" 2>&1 | tf-refit explain
+    """
+    import sys
+    from pathlib import Path
+
+    from tfrefit.core.console import result
+    from tfrefit.core.documents import to_json
+    from tfrefit.core.errors import RefitError
+    from tfrefit.explain.logs import explain_file, explain_stream
+
+    if log not in (None, "-"):
+        explanation = explain_file(Path(log).expanduser())
+    elif sys.stdin is None or (log is None and sys.stdin.isatty()):
+        raise RefitError("There is no log to explain.", "Give --log FILE, or pipe the output in.")
+    else:
+        explanation = explain_stream(sys.stdin.buffer, "on standard input")
+    result(to_json(explanation) if json else str(explanation))
+    return explanation.recognised

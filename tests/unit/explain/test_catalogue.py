@@ -1,0 +1,242 @@
+"""Each known failure, in the words of the program that prints it."""
+
+import pytest
+
+from tfrefit.explain.catalogue import catalogue, signs
+from tfrefit.explain.logs import explain_text
+
+W = "2024-05-01 10:00:00.123456: W tensorflow/core/some_file.cc:64] "
+E = "2024-05-01 10:00:00.123456: E tensorflow/core/some_file.cc:64] "
+DOWNLOAD = "Error in download: java.io.IOException: Error downloading [https://a.example/x.tgz] to /o/x.tgz: "
+MESSAGES = {
+    "disk-full": [
+        "a.cc:1:12: fatal error: error writing to /t/cc1.s: No space left on device",
+        "ERROR: I/O error while writing action log: Disk quota exceeded",
+        "OSError: [WinError 112] There is not enough space on the disk",
+    ],
+    "out-of-memory": [
+        "gcc: fatal error: Killed signal terminated program cc1plus",
+        "gcc: internal compiler error: Killed (program cc1plus)",
+        "clang: error: unable to execute command: Killed",
+        "ERROR: /w/BUILD:2:4: Compiling x.cc failed: (Killed): gcc failed: error executing command",
+        "nvcc error   : 'cicc' died due to signal 9 (Kill signal)",
+        "collect2: fatal error: ld terminated with signal 9 [Killed]",
+        "virtual memory exhausted: Cannot allocate memory",
+        "cc1plus: out of memory allocating 65536 bytes after a total of 1048576 bytes",
+        "LLVM ERROR: out of memory",
+        "Catastrophic error: out of memory",
+        "x.cc(10): fatal error C1060: compiler is out of heap space",
+    ],
+    "bazel-out-of-memory": [
+        "java.lang.OutOfMemoryError: Java heap space",
+        "Server terminated abruptly (error code: 14, error message: 'Socket closed')",
+    ],
+    "cudnn-version-header": [
+        "Could not find any cudnn.h matching version '8.0.4' in any subdirectory:",
+        "Cuda Configuration Error: Cannot find line containing '#define CUDNN_MAJOR' in /usr/include/cudnn.h",
+    ],
+    "inconsistent-toolkit": ["Inconsistent CUDA toolkit path: /usr vs /usr/lib"],
+    "cuda-file-missing": [
+        "Could not find any cudnn.h, cudnn_version.h matching version '8' in any subdirectory:",
+        "Could not find any cudnn.h matching version '7' in any subdirectory:",
+        "Could not find any libcudart.so.11* in any subdirectory:",
+        "Cuda Configuration Error: Cannot find cuda library libcublas.so.10.1",
+        "Cuda Configuration Error: Cannot find cudnn.h under /usr/lib64",
+        "No library found under: /usr/local/cuda/lib64/libcudart.so.11.1",
+        "Invalid path to CUDA 9.0 toolkit. /usr/local/cuda/lib64/libcudart.so.9.0 cannot be found",
+        "x.cc:3:10: fatal error: third_party/gpus/cuda/include/cusparse.h: No such file or directory",
+    ],
+    "bazel-version": [
+        "Please downgrade your bazel installation to version 0.26.1 or lower to build TensorFlow!",
+        "ERROR: The project you're trying to build requires Bazel 6.1.0 (specified in /w/.bazelversion)",
+        "Current Bazel version is 0.4.5, expected at least 0.5.4",
+    ],
+    "bazel-install-corrupt": ["FATAL: corrupt installation: file '/b/A-server.jar' is missing or modified."],
+    "python-package-missing": [
+        "ModuleNotFoundError: No module named 'keras_preprocessing'",
+        "ImportError: No module named numpy",
+        "Problem getting numpy include path.",
+        "error: invalid command 'bdist_wheel'",
+    ],
+    "msvc-not-found": [
+        "Cuda Configuration Error: Visual C++ build tools not found on your machine.",
+        "Bazel couldn't find a valid Visual C++ build tools installation on your machine.",
+        "nvcc fatal   : Cannot find compiler 'cl.exe' in PATH",
+    ],
+    "checksum-mismatch": [
+        DOWNLOAD + f"Checksum was {'a' * 64} but wanted {'b' * 64}",
+        "ERROR: Downloaded file at /o/x.tgz has SHA-256 of ab, does not match expected SHA-256 (cd)",
+    ],
+    "certificate": [
+        DOWNLOAD + "PKIX path building failed",
+        DOWNLOAD + "unable to find valid certification path to requested target",
+        "ssl.SSLCertVerificationError: [SSL: CERTIFICATE_VERIFY_FAILED]",
+        DOWNLOAD + "the trustAnchors parameter must be non-empty",
+    ],
+    "proxy": [
+        DOWNLOAD + "Unable to tunnel through proxy.",
+        DOWNLOAD + "GET returned 407 Proxy Authentication Required",
+        DOWNLOAD + "Proxy address proxy:80 is not a valid URL",
+        "ERROR: Could not install packages: ProxyError('Cannot connect to proxy.')",
+    ],
+    "url-gone": [DOWNLOAD + "All mirrors are down: [GET returned 404 Not Found]"],
+    "network": [DOWNLOAD + "Unknown host: a.example", DOWNLOAD + "All mirrors are down: []"],
+    "host-compiler-too-new": [
+        "host_config.h:143:2: error: #error -- unsupported GNU version! gcc versions later than 12 are not",
+        "host_config.h(164): fatal error C1189: #error:  -- unsupported Microsoft Visual Studio version!",
+    ],
+    "unsupported-architecture": [
+        "nvcc fatal   : Unsupported gpu architecture 'compute_120'",
+        "clang: error: unsupported CUDA gpu architecture: sm_120",
+        "nvcc fatal   : Value 'sm_35' is not defined for option 'gpu-architecture'",
+        "Cuda Configuration Error: Invalid compute capability: sm_120",
+    ],
+    "cuda-too-old": ["nvcc fatal   : Value 'c++17' is not defined for option 'std'"],
+    "undeclared-inclusion": [
+        "ERROR: /w/BUILD:4:11: Compiling a.cc failed: undeclared inclusion(s) in rule '//:a':",
+        "ERROR: /w/BUILD:4:11: Compiling a.cc failed: absolute path inclusion(s) found in rule '//:a':",
+    ],
+    "removed-api": [
+        "cudnn_8_0.inc:9:1: error: \u2018cudnnAlgorithmPerformance_t\u2019 has not been declared",
+        'k.cu.cc(12): error: identifier "cusparseScsrgemm" is undefined',
+        "cuda_dnn.cc(70): error C2065: 'CUDNN_CONVOLUTION_FWD_NO_WORKSPACE': undeclared identifier",
+        "x.cc:1:1: error: unknown type name 'cudnnPersistentRNNPlan_t'",
+        "t.cu(1): error: texture is not a template",
+        "x.o: undefined reference to `cudnnSetRNNDescriptor_v6'",
+    ],
+    "missing-include": [
+        "graphcycles.cc:451:26: error: 'numeric_limits' is not a member of 'std'",
+        "x.h:4:1: error: 'uint64_t' does not name a type",
+    ],
+    "path-too-long": [
+        "x.cc : fatal error C1083: Cannot open compiler generated file: '': Invalid argument",
+        "c1xx: fatal error C1081: 'C:\\a\\b.pdb': file name too long",
+        "ERROR: CreateProcessW(cl.exe): command is longer than CreateProcessW's limit (32768 characters)",
+        "The command line is too long.",
+        "FileNotFoundError: [WinError 206] The filename or extension is too long",
+    ],
+    "patchelf-missing": [
+        "build_pip_package: line 254: patchelf: command not found",
+        "FileNotFoundError: [Errno 2] No such file or directory: 'patchelf'",
+    ],
+    "source-directory": [
+        "ImportError: Could not import tensorflow. Do not import tensorflow from its source directory;",
+        "ImportError: cannot import name 'build_info' from 'tensorflow.python.platform'",
+    ],
+    "zlibwapi-missing": [
+        "Could not locate zlibwapi.dll. Please make sure it is in your library path!",
+        "Could not load library cudnn_cnn_infer64_8.dll. Error code 126",
+    ],
+    "msvc-runtime-missing": ["ImportError: Could not find the DLL(s) 'msvcp140.dll or msvcp140_1.dll'."],
+    "library-missing": [
+        "ImportError: libcublas.so.9.0: cannot open shared object file: No such file or directory",
+        "ImportError: Could not find 'cudnn64_7.dll'. TensorFlow requires that this DLL be installed",
+        "Could not load library libcudnn_cnn_infer.so.8. Error: bad",
+        W + "Could not load dynamic library 'cudart64_110.dll'; dlerror: cudart64_110.dll not found",
+        "I tensorflow/dso_loader.cc:126] Couldn't open CUDA library libcudnn.so.5. LD_LIBRARY_PATH:",
+        "W0000 00:00:1730000000.123456    4242 gpu_device.cc:2344] Cannot dlopen some GPU libraries.",
+    ],
+    "illegal-instruction": [
+        "Illegal instruction (core dumped)",
+        "zsh: illegal hardware instruction  python",
+        "The TensorFlow library was compiled to use AVX instructions, but these aren't available on your"
+        " machine.",
+        "Process finished with exit code 132 (interrupted by signal 4: SIGILL)",
+        "Process finished with exit code -1073741795 (0xC000001D)",
+        "ImportError: DLL load failed with error code -1073741795",
+    ],
+    "dll-initialisation": [
+        "ImportError: DLL load failed: A dynamic link library (DLL) initialization routine failed."
+    ],
+    "dll-load-failed": ["ImportError: DLL load failed: Das angegebene Modul wurde nicht gefunden."],
+    "glibcxx-too-old": ["ImportError: /c/libstdc++.so.6: version `CXXABI_1.3.13' not found (required by x)"],
+    "glibc-too-old": ["ImportError: /lib64/libm.so.6: version `GLIBC_2.27' not found (required by x)"],
+    "numpy-generation": [
+        "A module that was compiled using NumPy 1.x cannot be run in",
+        "AttributeError: _ARRAY_API not found",
+        "ImportError: numpy.core.umath failed to import",
+        "ValueError: numpy.dtype size changed, may indicate binary incompatibility.",
+        "RuntimeError: module compiled against API version 0xe but this version of numpy is 0xd",
+        "AttributeError: module 'numpy' has no attribute 'object'.",
+        "AttributeError: `np.complex_` was removed in the NumPy 2.0 release.",
+    ],
+    "protobuf-generation": [
+        "TypeError: Descriptors cannot not be created directly.",
+        "ImportError: cannot import name 'builder' from 'google.protobuf.internal'",
+        "TypeError: __init__() got an unexpected keyword argument 'serialized_options'",
+        "google.protobuf.runtime_version.VersionError: Detected incompatible Protobuf Gencode/Runtime",
+    ],
+    "wrong-platform": ["ERROR: x-1-cp37-cp37m-win_amd64.whl is not a supported wheel on this platform."],
+    "no-kernel-image": [
+        "InternalError: no kernel image is available for execution on the device",
+        E + "failed to load in-memory CUBIN: CUDA_ERROR_NO_BINARY_FOR_GPU",
+        "RuntimeError: cudaErrorNoKernelImageForDevice",
+        W + "Ignoring visible gpu device (device: 0) with Cuda compute capability 3.0. The minimum required"
+        " Cuda capability is 3.5.",
+    ],
+    "ptx-compile": [
+        W + "TensorFlow was not built with CUDA kernel binaries compatible with compute capability 12.0."
+    ],
+    "driver-too-old": [
+        "InternalError: Status: CUDA driver version is insufficient for CUDA runtime version",
+        "RuntimeError: cudaErrorInsufficientDriver",
+        "InternalError: the provided PTX was compiled with an unsupported toolchain.",
+        E + "failed to load PTX text as a module: CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
+    ],
+    "driver-mismatch": [
+        E + "kernel version 535.104.5 does not match DSO version 535.129.3 -- cannot find working devices",
+        E + "failed call to cuInit: CUDA_ERROR_SYSTEM_DRIVER_MISMATCH",
+        "InternalError: system has unsupported display driver / cuda driver combination",
+        "InternalError: forward compatibility was attempted on non supported HW",
+    ],
+    "no-device": [E + "failed call to cuInit: CUDA_ERROR_NO_DEVICE", "no CUDA-capable device is detected"],
+    "cudnn-too-old": [
+        E + "Loaded runtime CuDNN library: 7.1.4 but source was compiled with: 7.6.0.  CuDNN library needs",
+        E
+        + "Loaded runtime CuDNN library: 7102 (compatibility version 7100) but source was compiled with 7004",
+    ],
+    "libdevice-missing": [
+        W + "Can't find libdevice directory ${CUDA_DIR}/nvvm/libdevice.",
+        "libdevice not found at ./libdevice.10.bc",
+    ],
+    "ptxas-missing": [
+        W + "Couldn't invoke ptxas.exe --version",
+        W + "Couldn't get ptxas version string",
+        "InternalError: Failed to launch ptxas",
+        "NotFoundError: Couldn't find a suitable version of ptxas.",
+        "UnavailableError: No PTX compilation provider is available.",
+    ],
+    "gpu-out-of-memory": [
+        "ResourceExhaustedError: OOM when allocating tensor with shape[1,2]",
+        E + "Could not create cudnn handle: CUDNN_STATUS_ALLOC_FAILED",
+    ],
+}
+CASES = [(kind, message) for kind, messages in MESSAGES.items() for message in messages]
+
+
+@pytest.mark.parametrize(("kind", "message"), CASES)
+def test_each_message_is_recognised(kind, message):
+    explanation = explain_text(f"INFO: Found 1 target...\n{message}\n")
+    assert (explanation.kind, explanation.line_numbers) == (kind, (2,))
+
+
+def test_every_pattern_has_a_message_above():
+    def shown(sign):
+        folded = (
+            m.lower().replace("\u2018", "'").replace("\u2019", "'") for m in MESSAGES[sign.failure.kind]
+        )
+        return any(sign.pattern.search(message) for message in folded)
+
+    assert [sign.pattern.pattern for sign in signs(warnings_only=False) if not shown(sign)] == []
+
+
+def test_no_error_pattern_fires_inside_a_warning():
+    advisory = {failure.kind for failure in catalogue().failure if failure.warnings}
+    taken = [m for kind, m in CASES if kind not in advisory and explain_text(f"WARNING: {m}").recognised]
+    assert taken == []
+
+
+def test_the_cause_quotes_what_the_log_names():
+    explanation = explain_text(MESSAGES["cudnn-too-old"][0])
+    assert "cuDNN 7.1.4 was loaded, and TensorFlow was compiled with 7.6.0." in explanation.cause
+    assert "cudnnAlgorithmPerformance_t" in explain_text(MESSAGES["removed-api"][0]).cause
