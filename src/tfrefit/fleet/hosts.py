@@ -13,7 +13,7 @@ from tfrefit.core.files import MIB, read_text
 SIZE_LIMIT = 4 * MIB
 HOST_LIMIT = 50_000
 _PROBLEMS_SHOWN = 10
-# ssh may pass a name on to a shell through ProxyCommand, so only characters that mean nothing there are let in.
+# ssh may hand a name to a shell through ProxyCommand, so only characters that mean nothing there get in.
 _ENTRY = re.compile(
     r"(?:ssh://)?(?:(?P<user>\w[\w.@-]{0,99})@)?"
     r"(?:(?P<name>\w[\w.-]{0,199})|\[(?P<bracketed>[0-9a-f:.]{2,45})\]|(?P<bare>(?=.*:.*:)[0-9a-f:.]{2,45}))"

@@ -12,6 +12,10 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.secrets import remember
 
 PLACEHOLDER = "{variant}"
+OWN_INDEX = (
+    f"Give each variant an index of its own: put {PLACEHOLDER} in the URL (devpi, or pypiserver behind "
+    "scripts/pypiserver-variants), run a pypiserver for each, or publish to a directory."
+)
 _EXAMPLE = "Give a directory, or a URL like https://devpi.example.org/lab/{variant}."
 
 
@@ -24,6 +28,15 @@ class Address:
 
     def of_variant(self, variant: str) -> str:
         return self.url.replace(PLACEHOLDER, variant)
+
+
+def refuse_mixing(variants: set[str], index: str) -> None:
+    if len(variants) > 1:
+        raise RefitError(
+            f"{index} would hold the variants {' and '.join(sorted(variants))}, "
+            "and pip would give every machine whichever sorts highest.",
+            OWN_INDEX,
+        )
 
 
 def path_of(file_url: str) -> Path:

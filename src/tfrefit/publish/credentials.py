@@ -15,7 +15,7 @@ from tfrefit.publish.client import Client
 
 
 def _pypirc_section(index: str) -> utils.RepositoryConfig:
-    """The section whose repository is this index or lies closest above it, so that one serves all variants."""
+    """The section whose repository is this index or lies closest above it: one can serve all variants."""
     try:
         sections = utils.get_config(utils.DEFAULT_CONFIG_FILE).values()
     except (configparser.Error, exceptions.TwineException):

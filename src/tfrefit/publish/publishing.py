@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfrefit.publish.address import parse_address
+from tfrefit.publish.address import PLACEHOLDER, parse_address, refuse_mixing
 from tfrefit.publish.release import release_of
 from tfrefit.publish.static import add_to_directory
 
@@ -26,7 +26,10 @@ class Published:
 def publish(wheels: Sequence[Path], to: str, *, without_gpu_test: bool = False) -> Iterator[Published]:
     """Nothing is published unless every wheel may be."""
     address = parse_address(to)
-    for release in [release_of(wheel, without_gpu_test=without_gpu_test) for wheel in wheels]:
+    releases = [release_of(wheel, without_gpu_test=without_gpu_test) for wheel in wheels]
+    if not address.directory and PLACEHOLDER not in address.url:
+        refuse_mixing({release.variant for release in releases}, address.url)
+    for release in releases:
         if address.directory:
             index_url, new = add_to_directory(release, address.directory)
         else:

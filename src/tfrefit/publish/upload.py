@@ -14,16 +14,11 @@ from twine.repository import Repository
 
 from tfrefit.core.console import say, warn
 from tfrefit.core.errors import RefitError, StepFailed
-from tfrefit.publish.address import PLACEHOLDER, Address
+from tfrefit.publish.address import OWN_INDEX, PLACEHOLDER, Address, refuse_mixing
 from tfrefit.publish.client import Client, Listed
 from tfrefit.publish.credentials import client_for_upload
 from tfrefit.publish.manifests import shelve_manifest
 from tfrefit.publish.release import Release, name_taken
-
-_OWN_INDEX = (
-    f"Give each variant an index of its own: put {PLACEHOLDER} in the URL (devpi, or pypiserver behind "
-    "scripts/pypiserver-variants), run a pypiserver for each, or publish to a directory."
-)
 
 
 def _is_there(client: Client, index: str, release: Release, listed: list[Listed]) -> bool:
@@ -63,7 +58,7 @@ def _send(client: Client, index: str, release: Release) -> None:
     ):
         return
     if response.status_code in (404, 405) and PLACEHOLDER in client.address.url:
-        raise StepFailed(f"There is no index at {index} to upload to.", _OWN_INDEX)
+        raise StepFailed(f"There is no index at {index} to upload to.", OWN_INDEX)
     client.check(response, f"upload {release.wheel.name}")
 
 
@@ -80,12 +75,7 @@ def upload(release: Release, address: Address) -> tuple[str, bool]:
         )
     with client_for_upload(address, index) as client:
         listed = _listing(client, index, release)
-        if others := sorted({wheel.version.local or release.variant for wheel in listed} - {release.variant}):
-            raise RefitError(
-                f"{index} holds the variant {others[0]}, and this wheel is {release.variant}. "
-                "pip would give every machine whichever sorts higher.",
-                _OWN_INDEX,
-            )
+        refuse_mixing({release.variant, *(wheel.version.local or release.variant for wheel in listed)}, index)
         new = not _is_there(client, index, release, listed)
         if new:
             if client.is_devpi and PLACEHOLDER in address.url and client.devpi_result(index) is None:

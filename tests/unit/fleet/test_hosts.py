@@ -1,0 +1,59 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tfrefit.core.errors import RefitError
+from tfrefit.fleet.hosts import HOST_LIMIT, SIZE_LIMIT, Host, _host, read_hosts
+
+CLEAN = "# The lab\ngpu1\nada@gpu2.example.org:2222  # upstairs\n\n10.0.0.7\n[fd00::1]:22\nfd00::2\n"
+HOSTS = [
+    Host("gpu1"),
+    Host("gpu2.example.org", "ada", 2222),
+    Host("10.0.0.7"),
+    Host("fd00::1", port=22),
+    Host("fd00::2"),
+]
+
+
+def read(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "hosts").write_bytes(text.encode(encoding))
+    return read_hosts(tmp_path / "hosts")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", " \t\n  ", ",\n", ";\r\n", "\u00a0\n"])
+def test_reads_a_list_however_it_was_saved(tmp_path, encoding, line_end):
+    assert read(tmp_path, CLEAN.replace("\n", line_end), encoding) == HOSTS
+
+
+def test_a_spreadsheets_heading_quotes_and_repeats_are_dropped(tmp_path):
+    assert read(tmp_path, 'Hostname\n"gpu1"\nGPU1\nssh://gpu2/\n') == [Host("gpu1"), Host("gpu2")]
+
+
+@pytest.mark.parametrize(
+    "entry",
+    ["-oProxyCommand=x", "-v", "-a@gpu", "a@-v", "gpu; ls", "$(ls)", "`ls`", "a|b", "%h", "../x", "gpu1 gpu2",
+     "gpu:0", "gpu:70000", "gpu:ssh", "1:2:3", "gpu[1-4]", "grüße"],
+)  # fmt: skip
+def test_refuses_what_is_not_a_host_and_names_the_line(tmp_path, entry):
+    with pytest.raises(RefitError, match=f"line 2: {re.escape(repr(entry))} is not a host"):
+        read(tmp_path, f"gpu0\n{entry}\n")
+
+
+@given(st.text("ab1.-_@:[]/ ;$'\"%=", max_size=8))
+def test_no_host_is_an_option_or_means_anything_to_a_shell(entry):
+    if host := _host(entry):
+        assert all(re.fullmatch(r"[\w:][\w.:@-]*", word) for word in (host.name, host.user or "nobody"))
+        assert _host(str(host)) == host
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("# nobody\n", "names no host"), ("a\n" * (HOST_LIMIT + 1), "limit"), ("#" * (SIZE_LIMIT + 1), "limit")],
+    ids=["empty", "many", "large"],
+)
+def test_limits(tmp_path, text, message):
+    with pytest.raises(RefitError, match=message):
+        read(tmp_path, text)
