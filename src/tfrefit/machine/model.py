@@ -27,6 +27,7 @@ class Compiler:
     kind: Literal["gcc", "clang", "msvc"]
     version: Version
     real_path: str | None = None  # Where `path` is a link or a ccache shim, the compiler behind it.
+    compiles_cxx: bool = True  # A gcc without its g++ package does not.
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,9 @@ class Machine:
     glibc: Version | None = None
     cpus: int | None = None
     memory_bytes: int | None = None
+    links: Mapping[str, str] = field(default_factory=dict)  # To tell which install a directory names.
+    named: Mapping[str, str] = field(default_factory=dict)  # "cuda" -> the user's directory, made absolute.
+    c_only_compilers: tuple[Compiler, ...] = ()  # Kept out of `compilers`, since they cannot build.
 
 
 @dataclass(frozen=True)

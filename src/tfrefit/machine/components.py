@@ -1,0 +1,182 @@
+"""Finds the installs of cuDNN, NCCL and TensorRT in a snapshot."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from packaging.version import Version
+
+from tfrefit.core.versions import version_or_none
+from tfrefit.machine import layouts
+from tfrefit.machine.collector import NAMED_INSTALLS
+from tfrefit.machine.layouts import Folders
+from tfrefit.machine.model import Component
+from tfrefit.machine.snapshot import Snapshot
+from tfrefit.machine.view import FileView
+
+_NUMBER = r"([0-9]{1,2}(?:\.[0-9]{1,2})?)(?![0-9])"
+_VERSION = r"([0-9]{1,3}(?:\.[0-9]{1,4}){0,2})"
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: Literal["cuDNN", "NCCL", "TensorRT"]
+    library: str
+    header: str
+    version_headers: tuple[str, ...]
+    macros: tuple[str, ...]
+
+    @property
+    def setting(self) -> str:
+        return self.name.lower()
+
+
+CUDNN = Kind(
+    "cuDNN",
+    "cudnn",
+    "cudnn.h",
+    ("cudnn_version.h", "cudnn.h"),
+    ("CUDNN_MAJOR", "CUDNN_MINOR", "CUDNN_PATCHLEVEL"),
+)
+NCCL = Kind("NCCL", "nccl", "nccl.h", ("nccl.h",), ("NCCL_MAJOR", "NCCL_MINOR", "NCCL_PATCH"))
+TENSORRT = Kind(
+    "TensorRT",
+    "nvinfer",
+    "NvInfer.h",
+    ("NvInferVersion.h", "NvInfer.h"),
+    ("NV_TENSORRT_MAJOR", "NV_TENSORRT_MINOR", "NV_TENSORRT_PATCH"),
+)
+
+
+def _places(view: FileView, kind: Kind) -> list[tuple[str, str | None]]:
+    headers = [header.lower() for header in kind.version_headers]
+    places = {}
+    for directory, name in view.entries:
+        if (kind.library in name.lower() and layouts.library_suffix(name, kind.library) is not None) or (
+            name.lower() in headers
+        ):
+            root, variant = layouts.root_of(directory)
+            places[view.key(root), variant] = (view.realpath(root), variant)
+    return list(places.values())
+
+
+def _header(view: FileView, kind: Kind, folders: Folders) -> tuple[Version, str] | None:
+    for directory in folders.include:
+        for name in kind.version_headers:
+            path = view.find([directory], name)
+            if path and (numbers := layouts.defined(view.read(path), *kind.macros)):
+                return Version(".".join(map(str, numbers))), path
+    return None
+
+
+def _libraries(view: FileView, kind: Kind, folders: Folders) -> list[tuple[Version, str]]:
+    """Each library, by its shortest versioned name, with as much of its version as its names tell."""
+    found: dict[int, tuple[Version, str]] = {}
+    for path in layouts.libraries_in(view, folders.runtime, kind.library):
+        suffixes = (
+            layouts.library_suffix(view.split(p)[1], kind.library) for p in (view.realpath(path), path)
+        )
+        match = re.match(_VERSION, next(filter(None, suffixes), ""))
+        if match and (version := version_or_none(match[1])):
+            known, shortest = found.setdefault(version.major, (version, path))
+            if len(known.release) == 1 and not view.windows and view.key(path) == view.key(shortest):
+                found[version.major] = (version, shortest)
+    return sorted(found.values(), reverse=True)
+
+
+def _record(view: FileView, kind: Kind, root: str, major: int) -> tuple[Version, str] | None:
+    """conda's or pip's record of the package."""
+    for path in layouts.package_records(view, root):
+        match = re.match(rf"(?:nvidia_|lib)?{kind.setting}(?:_cu\d+)?-{_VERSION}", view.split(path)[1], re.I)
+        if match and (version := Version(match[1])).major == major:
+            return version, path
+    return None
+
+
+def _built_for(view: FileView, kind: Kind, root: str, record: str | None) -> Version | None:
+    """NVIDIA, conda, pip and module systems all put the CUDA version in a name."""
+    if record:
+        match = re.search(rf"(?:_cu|[-_]cuda){_NUMBER}", view.split(record)[1]) or re.search(
+            r'"(?:cuda-version|cudatoolkit) (?:>=)?([0-9]{2}(?=\.[0-9*]+,<)|[0-9]{1,2}(?:\.[0-9]{1,2})?)',
+            view.read(record),
+        )
+    else:
+        match = re.search(rf"(?i){kind.setting}-([0-9]{{1,2}}\.[0-9])-(?:windows|linux)", root) or re.search(
+            rf"(?i){kind.setting}[\\/]?[^\\/]*?[-+_.]cuda[-_]?{_NUMBER}", root
+        )
+    return version_or_none(match[1]) if match else None
+
+
+def _agree(header: Version, library: Version) -> bool:
+    shared = min(len(header.release), len(library.release), 2)
+    return header.release[:shared] == library.release[:shared]
+
+
+def _installs(view: FileView, kind: Kind, blank: Component, folders: Folders) -> list[Component]:
+    """One for each major version of the library. The headers belong to one of them at most."""
+    header, libraries = _header(view, kind, folders), _libraries(view, kind, folders)
+    main_header = view.find(folders.include, kind.header)
+    import_library = view.find(folders.link, f"{kind.library}.lib") if view.windows else None
+    unversioned = view.find(
+        folders.runtime, f"{kind.library}.dll" if view.windows else f"lib{kind.library}.so"
+    )
+    if header and not libraries and unversioned and (kind is TENSORRT or not view.windows):
+        libraries = [(header[0], unversioned)]
+    if header and not libraries:
+        wanted = (
+            f"{kind.library}64_{header[0].major}.dll"
+            if view.windows
+            else f"lib{kind.library}.so.{header[0].major}"
+        )
+        found = replace(blank, version=header[0], version_from=header[1], include_dir=view.parent(header[1]))
+        return [replace(found, lacks=(f"the library ({wanted})",))]
+    installs = []
+    for version, library in libraries:
+        found = replace(blank, version=version, version_from=library, library=library)
+        link = import_library if view.windows else library
+        lacks = [] if link else [f"the import library ({kind.library}.lib)"]
+        if header and _agree(header[0], version):
+            found = replace(
+                found, version=header[0], version_from=header[1], include_dir=view.parent(header[1])
+            )
+            lacks += [] if main_header else [f"the header ({kind.header})"]
+        elif header:
+            lacks.append(f"headers of the same version ({header[1]} is {header[0]}, {library} is {version})")
+        else:
+            absent = kind.version_headers[0] if main_header else kind.header
+            lacks.append(f"the headers ({absent}): this is a runtime only")
+        installs.append(replace(found, link_dir=view.parent(link) if link else None, lacks=tuple(lacks)))
+    return installs
+
+
+def _completed(view: FileView, kind: Kind, found: Component, variant: str | None) -> Component:
+    record = _record(view, kind, found.root, found.version.major)
+    if record and len(found.version.release) == 1:
+        found = replace(found, version=record[0], version_from=record[1])
+    built_for = (
+        version_or_none(variant) if variant else _built_for(view, kind, found.root, record and record[1])
+    )
+    return replace(found, built_for_cuda=built_for) if built_for else found
+
+
+def find_components(view: FileView, snapshot: Snapshot, kind: Kind) -> tuple[Component, ...]:
+    """Those that something points at first, by the pointer's weight; then the rest, newest first."""
+    places = _places(view, kind)
+    if not places:
+        return ()
+    pointers = layouts.named_directories(view, snapshot, kind.setting, NAMED_INSTALLS[kind.setting])
+    pointers += layouts.named_directories(view, snapshot, "cuda", [])
+    pointers += layouts.search_paths(view, snapshot)
+    pointers += layouts.named_directories(view, snapshot, "", [*NAMED_INSTALLS["cuda"], "CONDA_PREFIX"])
+    ranked = []
+    for root, variant in places:
+        rank, found_by = layouts.first_pointer(view, pointers, root, variant)
+        blank = Component(kind.name, root, layouts.NO_VERSION, found_by, "")
+        folders = layouts.folders_of(view, root, snapshot.arch, variant)
+        ranked += [
+            (rank, _completed(view, kind, one, variant)) for one in _installs(view, kind, blank, folders)
+        ]
+    ranked.sort(key=lambda entry: (-entry[0], entry[1].version, entry[1].root), reverse=True)
+    return tuple(component for _, component in ranked)

@@ -1,0 +1,54 @@
+"""Works out what is installed from a snapshot's raw facts."""
+
+from __future__ import annotations
+
+from tfrefit.machine import nvidia
+from tfrefit.machine.components import CUDNN, NCCL, TENSORRT, find_components
+from tfrefit.machine.model import Gpu, Machine
+from tfrefit.machine.snapshot import RawGpu, Snapshot
+from tfrefit.machine.toolkits import find_toolkits
+from tfrefit.machine.view import FileView
+
+
+def _gpu(raw: RawGpu) -> Gpu:
+    source = raw.found_by or "the snapshot"
+    if raw.compute_capability:
+        return Gpu(raw.name, raw.compute_capability, source)
+    capability = nvidia.capability_by_name(raw.name)
+    return Gpu(raw.name, capability, f"{source}; capability from its name" if capability else source)
+
+
+def _msys2_bash(view: FileView) -> str | None:
+    """System32 has a bash.exe too, which starts WSL and is no use to Bazel."""
+    named = view.variable("BAZEL_SH")
+    if named and view.exists(named):
+        return view.realpath(named)
+    shells = (view.join(*entry) for entry in view.entries if entry[1].lower() == "bash.exe")
+    usable = [shell for shell in shells if shell.lower().endswith("\\usr\\bin\\bash.exe")]
+    return min(usable, key=lambda shell: "msys" not in shell.lower(), default=None)
+
+
+def resolve(snapshot: Snapshot) -> Machine:
+    view = FileView(snapshot)
+    return Machine(
+        name=snapshot.name or "unnamed",
+        os=snapshot.os,
+        arch=snapshot.arch,
+        env=snapshot.env,
+        toolkits=find_toolkits(view, snapshot),
+        cudnns=find_components(view, snapshot, CUDNN),
+        nccls=find_components(view, snapshot, NCCL),
+        tensorrts=find_components(view, snapshot, TENSORRT),
+        driver=snapshot.driver,
+        gpus=tuple(map(_gpu, snapshot.gpus)),
+        compilers=tuple(compiler for compiler in snapshot.compilers if compiler.compiles_cxx),
+        c_only_compilers=tuple(compiler for compiler in snapshot.compilers if not compiler.compiles_cxx),
+        python=snapshot.python,
+        msys2_bash=_msys2_bash(view) if view.windows else None,
+        cpu_flags=snapshot.cpu_flags,
+        glibc=snapshot.glibc,
+        cpus=snapshot.cpus,
+        memory_bytes=snapshot.memory_bytes,
+        links=snapshot.links,
+        named=snapshot.named,
+    )
