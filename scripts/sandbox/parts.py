@@ -2,16 +2,22 @@
 
 from pathlib import Path
 
-from sandbox.debian import debian_source, debian_trees
+from sandbox.debian import debian_source
 from sandbox.store import conda_env, part, pypi_wheel
-from tfrefit.core.process import run_or_fail
+from tfrefit.source.archives import extract
 
 TAG = "v2.14.1"
 SOURCE_SHA256 = "9dfff0627def4e999f66a80d0fb57fd0651d12d525dcd67d6c24f1e9bca72b93"
+SKYLIB_SHA256 = "b22f0f38d9a1ac565fce8a43df3d284f6b8e5e8775bda54b5cb687bed46b6ea4"
 CUDA_PACKAGES = (
     "cuda-nvcc", "cuda-cudart-dev", "cuda-cupti-dev", "cuda-nvml-dev", "cuda-driver-dev", "cuda-cuobjdump",
     "libcublas-dev", "libcufft-dev", "libcurand-dev", "libcusolver-dev", "libcusparse-dev",
 )  # fmt: skip
+
+
+def _unpack(archive: Path, directory: Path) -> None:
+    directory.mkdir(parents=True)
+    extract(archive, directory, archive.name)
 
 
 def cuda() -> Path:
@@ -30,23 +36,13 @@ def source_archive() -> Path:
 
 def source_tree() -> Path:
     """The same, unpacked. Treat it as read-only."""
-
-    def unpack(directory: Path) -> None:
-        directory.mkdir()
-        command = ["tar", "-xf", source_archive(), "-C", directory, "--strip-components=1"]
-        run_or_fail(command, "unpack the source", "Check the free disk space.")
-
-    return part("tensorflow-2.14.1-tree", unpack)
+    return part("tensorflow-2.14.1-tree", lambda directory: _unpack(source_archive(), directory))
 
 
 def rules() -> Path:
-    """The Bazel rule sets that a rehearsal loads, one directory each."""
-    return debian_trees(
-        "bazel-rules",
-        bazel_skylib=("sid", "bazel-skylib"),
-        rules_cc=("bookworm", "bazel-rules-cc"),  # sid's needs Bazel 7.
-        rules_python=("sid", "bazel-rules-python"),
-    )
+    """The Bazel rule set that a rehearsal loads, from Debian 12."""
+    archive = debian_source("bazel-skylib", "bazel-skylib_1.0.3.orig.tar.xz", SKYLIB_SHA256, size="0.1 MB")
+    return part("bazel-rules", lambda directory: _unpack(archive, directory / "bazel_skylib"))
 
 
 def official_wheel() -> Path:

@@ -36,7 +36,12 @@ class Plan:
         """Plans that differ only in what Bazel tracks by itself share a workspace, and so their objects."""
         patches = [patch.sha256 for patch in self.recipe.patches]
         return fingerprint(
-            self.source.sha256, patches, self.rehearsal, self.toolchain_digest, self.recipe.python, self.bazel.version
+            self.source.sha256,
+            patches,
+            self.rehearsal,
+            self.toolchain_digest,
+            self.recipe.python,
+            self.bazel.version,
         )[:8]
 
     @property

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfrefit import __version__
@@ -20,7 +20,7 @@ class _Receipt:
 
 
 def _path(plan: Plan) -> Path:
-    key = fingerprint(__version__, plan.key, plan.recipe, plan.out)
+    key = fingerprint(__version__, plan.key, replace(plan.recipe, reasons=(), warnings=()), plan.out)
     return Area.RESULTS.path / "builds" / f"{key}.json"
 
 

@@ -61,3 +61,15 @@ def install(environment: Path, version: Version, pip_arguments: Sequence[str]) -
         "Check that pip can reach your package index and that the disk has room.",
         env=variables,
     )
+
+
+def download_packages(environment: Path, folder: Path, pip_arguments: Sequence[str]) -> None:
+    """Saves wheels that this environment's Python can install with no index. uv has no such command."""
+    python, variables = interpreter_of(environment), isolated_variables()
+    run([python, "-m", "ensurepip"], env=variables)
+    run_or_fail(
+        [python, "-m", "pip", "download", "--dest", folder, *pip_arguments],
+        "download Python packages",
+        "Check that pip can reach your package index and that the disk has room.",
+        env=variables,
+    )

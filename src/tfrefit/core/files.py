@@ -14,14 +14,21 @@ from pathlib import Path
 
 from tfrefit.core.console import say
 from tfrefit.core.errors import RefitError
+from tfrefit.core.home import claim_areas
 
 MIB = 1 << 20
 GIB = 1 << 30
 UNFINISHED_SUFFIX = ".unfinished"
 
 
+def make_directory(directory: Path) -> Path:
+    claim_areas(directory)
+    directory.mkdir(parents=True, exist_ok=True)
+    return directory
+
+
 def _unfinished(target: Path) -> Path:
-    target.parent.mkdir(parents=True, exist_ok=True)
+    make_directory(target.parent)
     return target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}{UNFINISHED_SUFFIX}")
 
 
@@ -96,7 +103,7 @@ def locked(target: Path) -> Iterator[None]:
     """Waits until no other process works on `target`. The lock dies with its holder."""
     from filelock import FileLock, Timeout  # Slow to import, and read-only commands never need it.
 
-    target.parent.mkdir(parents=True, exist_ok=True)
+    make_directory(target.parent)
     lock = FileLock(target.with_name(f".{target.name}.lock"))
     try:
         lock.acquire(timeout=0)

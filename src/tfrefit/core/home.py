@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 
 import platformdirs
+
+OWNER_MARK = ".tf-refit"
 
 
 class Area(Enum):
@@ -33,3 +36,19 @@ class Area(Enum):
 def home() -> Path:
     chosen = os.environ.get("TFREFIT_HOME", "").strip()
     return Path(chosen).expanduser().resolve() if chosen else platformdirs.user_cache_path("tf-refit", False)
+
+
+_claimed: set[Path] = set()
+
+
+def claim_areas(target: Path) -> None:
+    """Before a write in the home, marks the areas that hold nothing yet as ours: `clean` frees no others."""
+    root = home()
+    if root in _claimed or not target.is_relative_to(root):
+        return
+    for place in (root / area.value for area in Area):
+        with suppress(OSError):
+            place.mkdir(parents=True, exist_ok=True)
+            if not place.is_symlink() and not any(place.iterdir()):
+                (place / OWNER_MARK).touch()
+    _claimed.add(root)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfrefit.core.errors import RefitError, StepFailed
+from tfrefit.core.files import make_directory
 from tfrefit.core.secrets import redact
 
 Command = Sequence[str | Path]
@@ -51,9 +52,23 @@ def _stop(child: subprocess.Popen[bytes]) -> None:
     child.wait()
 
 
+def _die_with_parent() -> Callable[[], object] | None:
+    """A hook after which Linux ends the child even if we are killed outright."""
+    if sys.platform != "linux":
+        return None
+    import ctypes
+
+    prctl, set_parent_death_signal = ctypes.CDLL(None).prctl, 1
+    return lambda: prctl(set_parent_death_signal, int(signal.SIGTERM))
+
+
 @contextmanager
 def _started(
-    command: Command, cwd: Path | None, env: Mapping[str, str] | None, stderr: int
+    command: Command,
+    cwd: Path | None,
+    env: Mapping[str, str] | None,
+    stderr: int,
+    before_exec: Callable[[], object] | None = None,
 ) -> Iterator[subprocess.Popen[bytes]]:
     try:
         child = subprocess.Popen(
@@ -64,6 +79,7 @@ def _started(
             stdout=subprocess.PIPE,
             stderr=stderr,
             start_new_session=True,
+            preexec_fn=before_exec,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
     except OSError as error:
@@ -123,10 +139,10 @@ def stream(
     env: Mapping[str, str] | None = None,
 ) -> int:
     """Runs a long program, appending its redacted output to `log`, and returns its exit code."""
-    log.parent.mkdir(parents=True, exist_ok=True)
+    make_directory(log.parent)
     with log.open("a", encoding="utf-8", buffering=1) as record:
         record.write(f"$ {pasteable(command)}\n")
-        with _started(command, cwd, env, subprocess.STDOUT) as child:
+        with _started(command, cwd, env, subprocess.STDOUT, _die_with_parent()) as child:
             assert child.stdin and child.stdout
             child.stdin.close()
             child.stdin = None

@@ -1,0 +1,32 @@
+// A kernel that goes through TensorFlow's own crosstool, and entry points for ctypes.
+#include "third_party/gpus/cuda/include/cuda_runtime.h"
+#include "third_party/gpus/cudnn/cudnn.h"
+
+#define EXPORTED extern "C" __attribute__((visibility("default")))
+
+__global__ void tfrefit_scale_and_add(float scale, const float* x, float* y, int count) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < count) y[i] += scale * x[i];
+}
+
+EXPORTED int compiled_cuda_version() { return CUDART_VERSION; }
+EXPORTED int compiled_cudnn_version() { return CUDNN_VERSION; }
+EXPORTED int loaded_cudnn_version() { return static_cast<int>(cudnnGetVersion()); }
+EXPORTED const char* error_text(int code) { return cudaGetErrorString(static_cast<cudaError_t>(code)); }
+
+// y += scale * x on one GPU. Returns a cudaError_t.
+EXPORTED int scale_and_add(int device, float scale, const float* x, float* y, int count) {
+  const size_t bytes = count * sizeof(float);
+  float* memory = nullptr;
+  cudaError_t status = cudaSetDevice(device);
+  if (status == cudaSuccess) status = cudaMalloc(&memory, 2 * bytes);
+  if (status == cudaSuccess) status = cudaMemcpy(memory, x, bytes, cudaMemcpyHostToDevice);
+  if (status == cudaSuccess) status = cudaMemcpy(memory + count, y, bytes, cudaMemcpyHostToDevice);
+  if (status == cudaSuccess) {
+    tfrefit_scale_and_add<<<(count + 255) / 256, 256>>>(scale, memory, memory + count, count);
+    status = cudaGetLastError();
+  }
+  if (status == cudaSuccess) status = cudaMemcpy(y, memory + count, bytes, cudaMemcpyDeviceToHost);
+  if (memory != nullptr) cudaFree(memory);
+  return status;
+}

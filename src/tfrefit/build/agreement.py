@@ -1,0 +1,35 @@
+"""Whether a wheel is what its manifest says."""
+
+from __future__ import annotations
+
+from tfrefit.build.manifest import Manifest
+from tfrefit.core.versions import join_capabilities, short
+from tfrefit.wheel.correction import expected_values
+from tfrefit.wheel.inspection import Inspection
+
+
+def planned_values(manifest: Manifest, inspection: Inspection) -> dict[str, object]:
+    """What build_info should say, in the keys and spelling of this wheel's era."""
+    return dict(
+        expected_values(
+            inspection.build_info,
+            cuda=manifest.cuda,
+            cudnn=manifest.cudnn,
+            capabilities=manifest.capabilities,
+            os=manifest.os,
+        )
+    )
+
+
+def disagreements(manifest: Manifest, inspection: Inspection) -> list[str]:
+    needs = inspection.needs
+    found = [
+        f"build_info's {key} is {inspection.build_info.get(key)!r}, and the plan's is {value!r}"
+        for key, value in planned_values(manifest, inspection).items()
+        if inspection.build_info.get(key) != value
+    ]
+    if missing := set(manifest.capabilities) - set(needs.sass):
+        found.append(f"the binaries have no code for compute capability {join_capabilities(missing)}")
+    if needs.pythons and short(manifest.python) not in map(short, needs.pythons):
+        found.append(f"the wheel is for Python {short(needs.pythons[0])}, not {short(manifest.python)}")
+    return found

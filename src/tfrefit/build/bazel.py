@@ -1,0 +1,103 @@
+"""Runs Bazel for a plan: sized to the machine, cached, logged, and retried where that helps."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfrefit.build.environment import build_variables
+from tfrefit.build.flags import flags_for
+from tfrefit.build.plan import Plan
+from tfrefit.build.progress import bazel_progress
+from tfrefit.build.rehearsal import packaging_of
+from tfrefit.build.remote import remote_flags, sharing_flags
+from tfrefit.core.console import say, warn
+from tfrefit.core.errors import RefitError, StepFailed
+from tfrefit.core.files import GIB, MIB
+from tfrefit.core.home import Area
+from tfrefit.core.process import stream
+from tfrefit.explain.logs import explain_file
+from tfrefit.machine import collector
+from tfrefit.source.bazel_install import startable
+
+# TensorFlow's larger kernels take about this much to compile, and Bazel itself as much again.
+_MEMORY_PER_JOB = 2 * GIB
+_REMOTE_FAILURE_CODES = (32, 34, 39)
+
+
+def default_jobs(cpus: int, memory: int | None) -> int:
+    return max(1, min(cpus, memory // _MEMORY_PER_JOB - 1 if memory else cpus))
+
+
+def jobs_for(plan: Plan, asked: int | None) -> int:
+    return asked or plan.jobs or default_jobs(collector.usable_cpus() or 1, collector.usable_memory())
+
+
+def new_log(plan: Plan, step: str) -> Path:
+    stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{step}-{plan.key}"
+    names = (Area.LOGS.path / f"{stem}{f'-{number}' if number else ''}.log" for number in itertools.count())
+    return next(name for name in names if not name.exists())
+
+
+def failure(what: str, log: Path) -> StepFailed:
+    explanation = explain_file(log)
+    evidence = "".join(f"\n  | {line}" for line in explanation.lines)
+    return StepFailed(f"{what}: {explanation.cause}{evidence}\n  log: {log}", explanation.fix)
+
+
+def bazel_command(plan: Plan, flags: Sequence[str], *, output_base: Path | None = None) -> list[str]:
+    bazel, packaging = plan.bazel, packaging_of(plan)
+    repository_cache = plan.offline / "repository-cache" if plan.offline else Area.REPOSITORY_CACHE.path
+    return [
+        str(bazel.path),
+        *bazel.startup_options,
+        f"--output_user_root={Area.BAZEL_OUTPUT.path / 'user'}",
+        f"--output_base={output_base or plan.output_base}",
+        "--batch",  # No server to outlive us, or to hold gigabytes after the build.
+        "build",
+        "--color=no",
+        "--curses=no",
+        "--verbose_failures",
+        *flags_for(bazel, "repository_cache", path=repository_cache),
+        *(flags_for(bazel, "no_downloads") if plan.offline or plan.rehearsal else []),
+        # Part of every action's key, so that no cache serves objects of another toolchain at the same path.
+        *flags_for(bazel, "action_env", assignment=f"TFREFIT_TOOLCHAIN={plan.toolchain_digest}"),
+        *packaging.flags,
+        *flags,
+        *packaging.targets,
+    ]
+
+
+def build_flags(plan: Plan, jobs: int) -> list[str]:
+    flags = [f"--jobs={jobs}", *flags_for(plan.bazel, "disk_cache", path=Area.DISK_CACHE.path)]
+    if memory := collector.usable_memory():
+        flags += flags_for(plan.bazel, "memory", megabytes=max(memory - _MEMORY_PER_JOB, GIB) // MIB)
+    return flags + sharing_flags(plan)
+
+
+def run_bazel(plan: Plan, command: Sequence[str], log: Path) -> int:
+    # `clean` or a damaged cache may have taken Bazel's install since `configure`.
+    if not plan.bazel.path.exists() or startable(plan.bazel) != plan.bazel:
+        raise RefitError(f"{plan.bazel.path} has changed or gone.", "Run `tf-refit configure` again.")
+    with bazel_progress() as show:
+        return stream(command, log, show, cwd=plan.workspace, env=build_variables(plan))
+
+
+def compile_targets(plan: Plan, jobs: int) -> None:
+    with remote_flags(plan) as remote:
+        while True:
+            log = new_log(plan, "bazel")
+            say(f"Running Bazel with {jobs} job{'s' * (jobs > 1)}; the full log is {log}")
+            code = run_bazel(plan, bazel_command(plan, build_flags(plan, jobs) + remote), log)
+            if code == 0:
+                return
+            if remote and code in _REMOTE_FAILURE_CODES:
+                warn("The remote service failed; continuing without it.")
+                remote = []
+            elif jobs > 1 and explain_file(log).kind == "out-of-memory":
+                jobs //= 2
+                warn(f"The compiler was killed for lack of memory; continuing with --jobs {jobs}.")
+            else:
+                raise failure("The build failed", log)

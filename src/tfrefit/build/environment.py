@@ -1,0 +1,65 @@
+"""What a build needs outside its workspace: a Python environment and a folder of links."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from tfrefit.build.plan import Plan, environment_of, places_of
+from tfrefit.core.console import say
+from tfrefit.core.environments import create_environment, install, interpreter_of
+from tfrefit.core.files import atomic_directory, discard, locked, write_file
+from tfrefit.plan.model import Recipe
+
+# TensorFlow's rules would obey these, from the shell, over the plan.
+_STRAY_PREFIXES = ("TF_", "TFREFIT_", "HERMETIC_", "LOCAL_CUD", "LOCAL_NCCL", "GCC_HOST_", "TWINE_")
+_STRAY_NAMES = (
+    "CC", "CXX", "CLANG_CUDA_COMPILER_PATH", "CUDA_TOOLKIT_PATH", "CUDNN_INSTALL_PATH", "NCCL_INSTALL_PATH",
+    "NCCL_HDR_PATH", "TENSORRT_INSTALL_PATH", "PYTHON_BIN_PATH", "PYTHON_LIB_PATH", "PYTHONPATH", "PYTHONHOME",
+)  # fmt: skip
+
+
+def ensure_environment(plan: Plan) -> None:
+    recipe, environment = plan.recipe, environment_of(plan.recipe)
+    created, filled = environment / "created", environment / "filled"
+    with locked(environment):
+        # An environment cannot be renamed into place, so markers say how far it got.
+        if not (created.exists() and interpreter_of(environment).exists()):
+            discard(environment)
+            create_environment(environment, recipe.python.path, recipe.python.version)
+            write_file(created, "")
+        if recipe.build_packages and not plan.rehearsal and not filled.exists():
+            say(f"Installing the build's Python packages: {' '.join(recipe.build_packages)}")
+            source = ["--no-index", "--find-links", str(plan.offline / "python")] if plan.offline else []
+            created.unlink()
+            install(environment, recipe.python.version, [*source, *recipe.build_packages])
+            write_file(filled, "")
+            write_file(created, "")
+
+
+def ensure_links(recipe: Recipe) -> None:
+    root = Path(places_of(recipe).links)
+    with locked(root):
+        if all((root / name).is_symlink() for name in recipe.links):
+            return
+        with atomic_directory(root) as draft:
+            for name, target in recipe.links.items():
+                (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                (draft / name).symlink_to(target)
+
+
+def build_variables(plan: Plan) -> dict[str, str]:
+    """The environment of Bazel and the packer."""
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in _STRAY_NAMES and not name.startswith(_STRAY_PREFIXES)
+    }
+    variables |= {**plan.bazel.env, **plan.recipe.bazel_env}
+    search = [places_of(plan.recipe).tools, *plan.recipe.path_dirs, variables.get("PATH", os.defpath)]
+    variables["PATH"] = os.pathsep.join(search)
+    if plan.offline:
+        # From 2.14 the tree runs pip itself, past Bazel's repository cache.
+        wheels = (plan.offline / "python").as_uri()
+        variables |= {"RULES_PYTHON_PIP_ISOLATED": "0", "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": wheels}
+    return variables

@@ -1,0 +1,55 @@
+"""A digest of the toolchain's contents. Bazel knows compilers by path alone, and would mix them up."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from tfrefit.core.documents import fingerprint, load_cached, save_cached
+from tfrefit.core.errors import RefitError
+from tfrefit.core.files import sha256_of
+from tfrefit.core.home import Area
+from tfrefit.core.process import run
+from tfrefit.plan.model import Recipe
+
+_CUDA_PROGRAMS = ("bin/nvcc", "bin/ptxas", "bin/fatbinary", "bin/nvlink", "nvvm/bin/cicc")
+_HEADERS = ("cu*.h", "crt/*.h", "nccl.h", "NvInfer*.h")
+
+
+def _programs(recipe: Recipe) -> list[Path]:
+    compiler = recipe.compiler.real_path or recipe.compiler.path
+    required = [Path(path) for path in (compiler, recipe.cuda.nvcc, recipe.cuda.libdevice) if path]
+    suffix = ".exe" if recipe.os == "windows" else ""
+    helpers = [Path(recipe.cuda.root, program + suffix) for program in _CUDA_PROGRAMS]
+    helpers += [Path(compiler).with_name(tool) for tool in ("as", "ld")]
+    if recipe.compiler.kind == "gcc" and Path(compiler).is_file():
+        helpers.append(Path(run([compiler, "-print-prog-name=cc1plus"]).stdout.strip()))
+    return required + [helper for helper in helpers if helper.is_absolute() and helper.is_file()]
+
+
+def toolchain_digest(recipe: Recipe) -> str:
+    """Equal on machines with equal installs, so that they can share a cache."""
+    components = [part for part in (recipe.cudnn, recipe.nccl, recipe.tensorrt) if part]
+    folders = {*recipe.cuda.include_dirs, *(part.include_dir for part in components if part.include_dir)}
+    headers = sorted(
+        header for folder in folders for names in _HEADERS for header in Path(folder).glob(names)
+    )
+    libraries = [*recipe.cuda.libraries.values(), *(part.library for part in components if part.library)]
+    try:
+        files = _programs(recipe) + [header for header in headers if header.is_file()]
+        # Libraries run to gigabytes; their full names carry their versions.
+        sizes = [(path, Path(path).resolve().name, Path(path).stat().st_size) for path in sorted(libraries)]
+        stats = [
+            (file, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+            for file in files
+            for stat in [file.stat()]
+        ]
+        memo = Area.RESULTS.path / "toolchains" / f"{fingerprint(stats)}.json"
+        if (contents := load_cached(memo, str)) is None:
+            contents = fingerprint([(file, sha256_of(file)) for file in files])
+            save_cached(memo, contents)
+    except FileNotFoundError as error:
+        raise RefitError(
+            f"{error.filename}, a part of the configured toolchain, is not there.",
+            "Run `tf-refit configure` again on the machine that builds.",
+        ) from error
+    return fingerprint(contents, sizes, recipe.glibc)

@@ -1,0 +1,121 @@
+"""From Bazel's outputs to a wheel that tells the truth, and its manifest."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from tfrefit import __version__
+from tfrefit.build.agreement import disagreements, planned_values
+from tfrefit.build.bazel import failure, new_log
+from tfrefit.build.environment import build_variables
+from tfrefit.build.manifest import MEMBER_NAME, Manifest, manifest_beside
+from tfrefit.build.plan import Plan, places_of
+from tfrefit.build.rehearsal import packaging_of
+from tfrefit.core.console import say
+from tfrefit.core.documents import save_document, to_json
+from tfrefit.core.errors import StepFailed
+from tfrefit.core.files import atomic_file, remove_tree, sha256_of
+from tfrefit.core.home import Area, home
+from tfrefit.core.process import stream
+from tfrefit.plan.bazelrc import render_bazelrc
+from tfrefit.wheel.correction import rewrite_wheel
+from tfrefit.wheel.inspection import inspect_wheel
+
+
+def manifest_of(plan: Plan) -> Manifest:
+    recipe, packaging = plan.recipe, packaging_of(plan)
+    # Without the home's path, equal inputs give equal wheels wherever they are built.
+    rc = render_bazelrc(recipe, places_of(recipe)).replace(home().as_posix(), "$TFREFIT_HOME")
+    parts = (recipe.cudnn, recipe.nccl, recipe.tensorrt)
+    libraries = [*recipe.cuda.libraries.values(), *(part.library for part in parts if part and part.library)]
+    return Manifest(
+        tag=recipe.tag,
+        rehearsal=plan.rehearsal,
+        source_sha256=plan.source.sha256,
+        source_origin=plan.source.origin,
+        os=recipe.os,
+        arch=recipe.arch,
+        python=recipe.python.version,
+        cuda=recipe.cuda.version,
+        cudnn=recipe.cudnn.version,
+        compiler=f"{recipe.compiler.kind} {recipe.compiler.version}",
+        cuda_compiler=recipe.cuda_compiler,
+        bazel=plan.bazel.version,
+        capabilities=recipe.capabilities,
+        variant=recipe.local_version,
+        cpu_flags=recipe.cpu_flags,
+        xla=recipe.xla,
+        glibc=recipe.glibc,
+        nccl=recipe.nccl.version if recipe.nccl else None,
+        tensorrt=recipe.tensorrt.version if recipe.tensorrt else None,
+        library_dirs=tuple(dict.fromkeys(os.path.dirname(library) for library in libraries)),
+        patches={patch.name: patch.sha256 for patch in recipe.patches},
+        targets=packaging.targets,
+        flags=(*(line for line in rc.splitlines() if line and not line.startswith("#")), *packaging.flags),
+        tool_version=__version__,
+    )
+
+
+def _run_packer(plan: Plan, scratch: Path) -> Path:
+    """Returns the folder that holds the wheel as the tree made it."""
+    packaging = packaging_of(plan)
+    if packaging.wheel_directory:
+        return plan.workspace / packaging.wheel_directory
+    destination = scratch / "packed"
+    destination.mkdir()
+    values = {
+        "destination": destination.as_posix(),
+        "python": places_of(plan.recipe).python,
+        "version": plan.recipe.version,
+    }
+    program, *arguments = (word.format(**values) for word in packaging.packer)
+    log = new_log(plan, "pack")
+    # The packer copies gigabytes, more than /tmp often holds.
+    variables = build_variables(plan) | {"TMPDIR": scratch.as_posix()}
+    if stream([plan.workspace / program, *arguments], log, lambda _: None, cwd=plan.workspace, env=variables):
+        raise failure("Making the wheel failed", log)
+    return destination
+
+
+def _correct(packed: Path, manifest: Manifest, scratch: Path) -> Path:
+    wheel = rewrite_wheel(
+        packed,
+        scratch / "corrected",
+        values=planned_values(manifest, inspect_wheel(packed)),
+        local_version=manifest.variant,
+        extra_metadata={MEMBER_NAME: to_json(manifest).encode()},
+        honest_platform=True,
+    )
+    inspection = inspect_wheel(wheel)
+    if problems := [*inspection.contradictions, *disagreements(manifest, inspection)]:
+        raise StepFailed(
+            f"The wheel is not what was planned: {'; '.join(problems)}. It is kept in {wheel.parent}.",
+            "Look for overriding flags in ~/.bazelrc and /etc/bazel.bazelrc, then build again.",
+        )
+    return wheel
+
+
+def make_wheel(plan: Plan) -> Path:
+    say("Making the wheel and checking it against the plan")
+    scratch = plan.work / "packing"
+    remove_tree(scratch)
+    scratch.mkdir()
+    folder = _run_packer(plan, scratch)
+    packed = max(folder.glob("*.whl"), key=lambda path: path.stat().st_mtime_ns, default=None)
+    if packed is None:
+        raise StepFailed(
+            f"The build left no wheel in {folder}.", "Check that the source is a TensorFlow release."
+        )
+    manifest = manifest_of(plan)
+    corrected = _correct(packed, manifest, scratch)
+
+    wheel = (Path(plan.out) if plan.out else Area.WHEELS.path / plan.key) / corrected.name
+    with atomic_file(wheel) as draft:
+        shutil.move(corrected, draft)
+        manifest_beside(wheel).unlink(missing_ok=True)
+    save_document(manifest_beside(wheel), replace(manifest, wheel=wheel.name, wheel_sha256=sha256_of(wheel)))
+    remove_tree(scratch)
+    return wheel

@@ -1,0 +1,121 @@
+"""Our own copy of the source, patched and configured. Hold `locked(plan.work)` while using it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from tfrefit.build.environment import build_variables, ensure_environment, ensure_links
+from tfrefit.build.plan import Plan, places_of
+from tfrefit.build.rehearsal import rehearsal_files, rehearsal_for
+from tfrefit.core.console import warn
+from tfrefit.core.documents import load_cached, save_cached
+from tfrefit.core.errors import RefitError
+from tfrefit.core.files import atomic_directory, discard, write_file
+from tfrefit.core.process import run_or_fail
+from tfrefit.patching.apply import apply_patches
+from tfrefit.plan.bazelrc import render_bazelrc, tree_files
+from tfrefit.source.rules import obtain_rules
+from tfrefit.source.sealed import is_intact
+
+RC_NAME = ".tf_configure.bazelrc"
+
+
+def _link_tree(source: Path, target: Path) -> list[str]:
+    """Hard links cost no space and little time. Returns the relative paths of the regular files."""
+    files, pending = [], [""]
+    while pending:
+        folder = pending.pop()
+        with os.scandir(f"{source}/{folder}") as entries:
+            for entry in entries:
+                name = folder + entry.name
+                if entry.is_symlink():
+                    shutil.copy(entry.path, f"{target}/{name}", follow_symlinks=False)
+                elif entry.is_dir():
+                    os.mkdir(f"{target}/{name}")
+                    pending.append(f"{name}/")
+                else:
+                    files.append(name)
+                    try:
+                        os.link(entry.path, f"{target}/{name}")
+                    except OSError:
+                        shutil.copy2(entry.path, f"{target}/{name}")
+    return files
+
+
+def _stamps(tree: Path, files: Iterable[str]) -> dict[str, int]:
+    stamps = {}
+    for name in files:
+        try:
+            stat = os.stat(f"{tree}/{name}")
+        except OSError:
+            continue
+        stamps[name] = stat.st_mtime_ns + stat.st_size
+    return stamps
+
+
+def _seal(plan: Plan) -> Path:
+    return plan.work / "files.json"
+
+
+def _generated_files(plan: Plan) -> dict[str, str]:
+    places = places_of(plan.recipe)
+    files = {RC_NAME: render_bazelrc(plan.recipe, places), **tree_files(plan.recipe, places)}
+    if plan.recipe.rc_imports:
+        shipped = plan.source.path / ".bazelrc"
+        lines = shipped.read_text(encoding="utf-8").splitlines() if shipped.exists() else []
+        files[".bazelrc"] = "\n".join([*lines, *plan.recipe.rc_imports, ""])
+    if plan.rehearsal and (rehearsal := rehearsal_for(plan)):
+        files |= rehearsal_files(plan, rehearsal, obtain_rules(plan.source, rehearsal.rules, plan.rules))
+    return files
+
+
+def configure_workspace(plan: Plan) -> None:
+    """Copies and patches the tree if it is not there, and writes this plan's configuration into it."""
+    generated = _generated_files(plan)
+    if not (_seal(plan).exists() and plan.workspace.is_dir()):
+        _seal(plan).unlink(missing_ok=True)
+        if not is_intact(plan.source.path):
+            raise RefitError("The cached source was removed or changed.", "Run `tf-refit configure` again.")
+        with atomic_directory(plan.workspace) as draft:
+            files = _link_tree(plan.source.path, draft)
+            apply_patches(draft, plan.recipe.patches)
+        save_cached(_seal(plan), _stamps(plan.workspace, sorted(set(files) - set(generated))))
+    for name, content in generated.items():
+        write_file(plan.workspace / name, content)
+
+
+def _set_aside_if_changed(plan: Plan) -> None:
+    """The manifest names the source and the patches, so nothing else may reach the wheel."""
+    sealed = load_cached(_seal(plan), dict[str, int])
+    if sealed is not None and plan.workspace.is_dir():
+        now = _stamps(plan.workspace, sealed)
+        changed = [name for name in sealed if now.get(name) != sealed[name]]
+        if not changed:
+            return
+        aside = plan.work / "changed"
+        discard(aside)
+        plan.workspace.rename(aside)
+        warn(
+            f"{changed[0]} was changed in the workspace, which is now kept in {aside} and made afresh. "
+            "To build with changes of your own, use --patch-dir or --source."
+        )
+    _seal(plan).unlink(missing_ok=True)
+
+
+def prepare_to_build(plan: Plan) -> None:
+    _set_aside_if_changed(plan)
+    configure_workspace(plan)
+    ensure_environment(plan)
+    ensure_links(plan.recipe)
+    for script in plan.recipe.setup_scripts:
+        words = [word.replace("{workspace}", str(plan.workspace)) for word in script]
+        run_or_fail(
+            [places_of(plan.recipe).python, *words],
+            "run the tree's set-up script",
+            "Check that the source is a whole TensorFlow release.",
+            cwd=plan.workspace,
+            env=build_variables(plan),
+        )

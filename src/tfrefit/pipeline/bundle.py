@@ -1,0 +1,114 @@
+"""An offline bundle: a zip of everything that one build downloads, with the hash of each member."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tfrefit.core.console import say
+from tfrefit.core.documents import DOCUMENT_LIMIT, fingerprint, parse_document
+from tfrefit.core.errors import RefitError
+from tfrefit.core.files import MIB, atomic_directory, locked, sha256_of
+from tfrefit.core.home import Area
+from tfrefit.core.settings import Settings
+from tfrefit.core.versions import short
+from tfrefit.plan.model import Recipe
+from tfrefit.source.archives import extract
+from tfrefit.source.sealed import sealed
+
+INDEX_NAME = "bundle.json"
+SOURCE, BAZEL, RULES = "source.tar", "bazel.tar", "rules.tar"
+_SAFE_NAME = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)*", re.ASCII)
+_REMEDY = "Copy the bundle again, or make a new one with `tf-refit mirror`."
+
+
+@dataclass(frozen=True)
+class BundleIndex:
+    tag: str
+    platform: str
+    source_sha256: str
+    source_origin: str
+    bazel: str  # The program, inside bazel.tar.
+    files: Mapping[str, str]  # Member -> sha256.
+    headers: str | None = None
+    format: int = 1
+
+
+def platform_of(recipe: Recipe) -> str:
+    """Bazel and the Python packages of a bundle serve only this."""
+    return f"{recipe.os} {recipe.arch} with Python {short(recipe.python.version)}"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+    index: BundleIndex
+
+    def _unpacked(self, member: str) -> Path:
+        directory = Area.TOOLS.path / f"bundled-{self.index.files[member][:16]}"
+        return sealed(directory, lambda draft: extract(self.path / member, draft, member, top=""))
+
+    def applied_to(self, settings: Settings) -> Settings:
+        return replace(
+            settings,
+            tag=settings.tag or self.index.tag,
+            source=str(self.path / SOURCE),
+            bazel=str(self._unpacked(BAZEL) / self.index.bazel),
+            rules=str(self._unpacked(RULES)) if RULES in self.index.files else settings.rules,
+            headers=str(self.path / self.index.headers) if self.index.headers else settings.headers,
+        )
+
+    def require_fit(self, recipe: Recipe) -> None:
+        if platform_of(recipe) != self.index.platform:
+            raise RefitError(
+                f"The bundle is for {self.index.platform}, and this build is for {platform_of(recipe)}.",
+                "Choose that Python with --python, or make a bundle for this one.",
+            )
+
+
+def _read_index(archive: zipfile.ZipFile) -> BundleIndex:
+    with archive.open(INDEX_NAME) as member:
+        text = member.read(DOCUMENT_LIMIT).decode(errors="replace")
+    index = parse_document(text, BundleIndex, f"index of {archive.filename}", _REMEDY)
+    for name in [*index.files, index.bazel, index.headers or SOURCE]:
+        if not _SAFE_NAME.fullmatch(name):
+            raise zipfile.BadZipFile(f"it names the member {name!r}")
+    if not {SOURCE, BAZEL} <= set(index.files):
+        raise zipfile.BadZipFile("it lacks the source or Bazel")
+    return index
+
+
+def _extract(archive: zipfile.ZipFile, index: BundleIndex, directory: Path) -> None:
+    say(f"Unpacking and verifying {archive.filename}")
+    for name, sha256 in index.files.items():
+        # Stored members only, so that a bundle can never unpack to more than its own size.
+        if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
+            raise zipfile.BadZipFile(f"{name} is compressed")
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        digest = hashlib.sha256()
+        with archive.open(name) as member, (directory / name).open("wb") as file:
+            while block := member.read(MIB):
+                digest.update(block)
+                file.write(block)
+        if digest.hexdigest() != sha256:
+            raise zipfile.BadZipFile(f"{name} does not have its recorded sha256")
+
+
+def open_bundle(file: Path) -> Bundle:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            index = _read_index(archive)
+            directory = Area.DOWNLOADS.path / f"bundle-{fingerprint(index)}"
+            with locked(directory):
+                files = {directory / name: sha256 for name, sha256 in index.files.items()}
+                if not all(path.is_file() and sha256_of(path) == sha256 for path, sha256 in files.items()):
+                    with atomic_directory(directory) as draft:
+                        _extract(archive, index, draft)
+    except (zipfile.BadZipFile, KeyError, EOFError, zlib.error, NotImplementedError, RuntimeError) as error:
+        raise RefitError(f"{file} is not a whole bundle: {error}.", _REMEDY) from error
+    return Bundle(directory, index)

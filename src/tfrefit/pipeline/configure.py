@@ -1,0 +1,155 @@
+"""From settings to a stored plan and a configured workspace. Refusals come before downloads."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from tfrefit.build.identity import toolchain_digest
+from tfrefit.build.plan import Plan, places_of
+from tfrefit.build.rehearsal import rehearsal_for
+from tfrefit.build.remote import address_problems
+from tfrefit.build.workspace import configure_workspace
+from tfrefit.core.console import say, warn
+from tfrefit.core.errors import Problem, RefitError, Refusal
+from tfrefit.core.files import locked
+from tfrefit.core.home import home
+from tfrefit.core.settings import Settings
+from tfrefit.core.versions import join_capabilities
+from tfrefit.machine.choose import choose
+from tfrefit.machine.model import Toolchain
+from tfrefit.machine.resolve import resolve
+from tfrefit.machine.snapshot import snapshot_for
+from tfrefit.pipeline.bundle import open_bundle
+from tfrefit.pipeline.state import save_plan
+from tfrefit.plan.bazelrc import render_bazelrc
+from tfrefit.plan.decide import decide
+from tfrefit.plan.model import Recipe
+from tfrefit.plan.releases import known_tags
+from tfrefit.source.addresses import local_path
+from tfrefit.source.bazel import obtain_bazel
+from tfrefit.source.fetch import fetch, peek
+from tfrefit.source.model import SourceTree
+from tfrefit.source.tree import reader
+
+_PLAIN_PATH = re.compile(r"[\w./+~-]+" if os.name != "nt" else r"[A-Za-z]:[\w./\\+~-]+", re.ASCII)
+
+
+def _absolute(path: str | None) -> str | None:
+    return str(Path(path).resolve()) if path else None
+
+
+def _own_problems(settings: Settings) -> Iterator[Problem]:
+    """Those that do not depend on the toolchain."""
+    example = r"C:\tfr" if os.name == "nt" else "/var/tmp/tf-refit"
+    for path, setting in ((str(home()), "TFREFIT_HOME"), (_absolute(settings.output_root), "--output-root")):
+        if path and not _PLAIN_PATH.fullmatch(path):
+            yield Problem(
+                f"The build cannot run under {path}: Bazel and TensorFlow's scripts paste their own paths "
+                "into shell commands, so spaces, quotes and non-ASCII letters break them.",
+                f"Set {setting} to a plain path, like {example}.",
+            )
+    if settings.out and os.path.lexists(settings.out) and not os.path.isdir(settings.out):
+        yield Problem(f"--out {settings.out} is not a directory.", "Name a directory for the wheel.")
+    yield from address_problems(settings.remote_cache, settings.remote_executor)
+
+
+def _decide(toolchain: Toolchain, settings: Settings, read: Callable[[str], str | None] | None) -> Recipe:
+    problems = list(_own_problems(settings))
+    try:
+        recipe = decide(toolchain, settings, read)
+    except Refusal as refusal:
+        raise Refusal(refusal.cause, [*refusal.problems, *problems]) from refusal
+    if problems:
+        raise Refusal("This build cannot be configured:", problems)
+    return recipe
+
+
+def _toolchain(settings: Settings) -> Toolchain:
+    return choose(resolve(snapshot_for(settings)), settings)
+
+
+def _require_installed_here(recipe: Recipe, settings: Settings) -> None:
+    here = _toolchain(replace(settings, snapshot=None, cuda=recipe.cuda.root, cudnn=recipe.cudnn.root))
+    versions = [part and part.version for part in (here.cuda, here.cudnn)]
+    if here.problems or versions != [recipe.cuda.version, recipe.cudnn.version]:
+        raise RefitError(
+            f"The snapshot's CUDA {recipe.cuda.version} and cuDNN {recipe.cudnn.version} are not installed here.",
+            "Add --dry-run to see that machine's configuration, or run this on that machine.",
+        )
+
+
+def _announce(recipe: Recipe) -> None:
+    say(
+        f"TensorFlow {recipe.version} with CUDA {recipe.cuda.version}, cuDNN {recipe.cudnn.version}, "
+        f"{recipe.compiler.kind} {recipe.compiler.version} and Python {recipe.python.version}, "
+        f"for compute capability {join_capabilities(recipe.capabilities)}: {recipe.verdict.value}."
+    )
+    for reason in recipe.reasons:
+        say(f"  {reason}")
+    for warning in recipe.warnings:
+        warn(warning)
+
+
+def preview(settings: Settings) -> str:
+    """The rc that `configure` would write. Downloads and writes nothing."""
+    if settings.offline:
+        raise RefitError(
+            "--dry-run writes nothing, so it cannot unpack a bundle.", "Leave out one of the two."
+        )
+    recipe = _decide(_toolchain(settings), settings, peek(settings.tag, settings.source))
+    _announce(recipe)
+    return render_bazelrc(recipe, places_of(recipe))
+
+
+def _default_output_root() -> str | None:
+    """Bazel's paths overrun Windows' 260 characters unless they start very near the drive's root."""
+    return f"{home().drive}\\tf-refit-out" if os.name == "nt" and len(str(home())) > 20 else None
+
+
+def _recipe_and_source(settings: Settings) -> tuple[Recipe, SourceTree]:
+    toolchain, tag = _toolchain(settings), settings.tag
+    reasons: tuple[str, ...] = ()
+    # The table decides before any download, and the tree, which outranks it, decides again after.
+    if toolchain.problems or not settings.source or (tag and not local_path(settings.source)):
+        first = _decide(toolchain, settings, None if settings.source else peek(tag, None))
+        tag, reasons = first.tag, first.reasons
+    source = fetch(tag, settings.source, mirror=settings.source_mirror, known_tags=known_tags())
+    recipe = _decide(toolchain, replace(settings, tag=tag), reader(source.path))
+    return replace(recipe, reasons=tuple(dict.fromkeys(reasons + recipe.reasons))), source
+
+
+def configure(settings: Settings) -> Plan:
+    bundle = open_bundle(Path(settings.offline)) if settings.offline else None
+    settings = bundle.applied_to(settings) if bundle else settings
+    recipe, source = _recipe_and_source(settings)
+    if bundle:
+        bundle.require_fit(recipe)
+        source = replace(source, sha256=bundle.index.source_sha256, origin=bundle.index.source_origin)
+    if settings.snapshot:
+        _require_installed_here(recipe, settings)
+    _announce(recipe)
+    plan = Plan(
+        recipe=recipe,
+        source=source,
+        bazel=obtain_bazel(recipe.bazel, settings.bazel, mirror=settings.bazel_mirror),
+        toolchain_digest=toolchain_digest(recipe),
+        rehearsal=settings.rehearse,
+        rules=_absolute(settings.rules),
+        headers=_absolute(settings.headers),
+        output_root=_absolute(settings.output_root) or _default_output_root(),
+        remote_cache=settings.remote_cache,
+        remote_executor=settings.remote_executor,
+        offline=bundle.path if bundle else None,
+        jobs=settings.jobs,
+        out=_absolute(settings.out),
+    )
+    if plan.rehearsal and not rehearsal_for(plan):
+        raise RefitError(f"{source.origin} lacks the files that a rehearsal builds.", "Leave out --rehearse.")
+    with locked(plan.work):
+        configure_workspace(plan)
+    save_plan(plan)
+    return plan

@@ -1,0 +1,25 @@
+"""The `build` task."""
+
+from __future__ import annotations
+
+from invoke.context import Context
+
+from tfrefit.tasks._command import command
+
+
+@command(
+    jobs="actions to run at once (default: what the cores and the memory allow)",
+    skip_preflight="start Bazel even though pre-flight has not passed",
+)
+def build(c: Context, jobs: str | None = None, skip_preflight: bool = False) -> None:
+    """Build the configured wheel and print its path. An interrupted build continues.
+
+    Example: tf-refit configure --tag v2.14.1 build --jobs 8
+    """
+    from tfrefit.core.console import result
+    from tfrefit.core.settings import load_settings
+    from tfrefit.pipeline import build as stage
+    from tfrefit.pipeline.state import current_plan
+
+    count = load_settings({"jobs": jobs}).jobs
+    result(str(stage.build(current_plan(), count, skip_preflight=skip_preflight)))

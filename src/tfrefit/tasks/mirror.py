@@ -1,0 +1,25 @@
+"""The `mirror` task."""
+
+from __future__ import annotations
+
+from invoke.context import Context
+
+from tfrefit.tasks._command import command
+
+
+@command(out="the bundle to write (default: tf-refit-TAG.zip)")
+def mirror(c: Context, out: str | None = None) -> None:
+    """Pack all that the configured build downloads into one bundle, for `configure --offline`.
+
+    Example: tf-refit configure --tag v2.14.1 mirror --out tf-2.14.1.zip
+    """
+    from pathlib import Path
+
+    from tfrefit.core.console import result
+    from tfrefit.pipeline.state import current_plan
+    from tfrefit.upkeep.mirror import make_bundle
+
+    plan = current_plan()
+    bundle = Path(out or f"tf-refit-{plan.recipe.tag}.zip").expanduser().resolve()
+    make_bundle(plan, bundle)
+    result(str(bundle))

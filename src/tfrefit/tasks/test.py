@@ -1,0 +1,47 @@
+"""The `test` task."""
+
+from __future__ import annotations
+
+from invoke.context import Context
+
+from tfrefit.tasks._command import command
+
+
+@command(
+    wheel="the wheel to test (default: the one just built)",
+    python="the Python to install it for (default: one that fits the wheel)",
+    require_gpu="fail where a GPU check could not run",
+    junit="also write the result to this file as JUnit XML",
+)
+def test(
+    c: Context,
+    wheel: str | None = None,
+    python: str | None = None,
+    require_gpu: bool = False,
+    json: bool = False,
+    junit: str | None = None,
+) -> bool:
+    """Install a wheel into a fresh environment and prove it on the CPU and each GPU.
+
+    Example: tf-refit test --require-gpu --junit report.xml
+    """
+    from pathlib import Path
+
+    from tfrefit.core.checks import print_checks
+    from tfrefit.core.console import result
+    from tfrefit.core.documents import to_json, to_plain
+    from tfrefit.core.files import write_file
+    from tfrefit.pipeline import test as stage
+    from tfrefit.pipeline.state import last_wheel
+    from tfrefit.verify.junit import junit_xml
+
+    record = stage.test(Path(wheel).expanduser() if wheel else last_wheel(), require_gpu, python)
+    if json:
+        result(to_json(to_plain(record) | {"passed": record.passed, "gpu_tested": record.gpu_tested}))
+    else:
+        print_checks(record.checks)
+        verdict = "passed" if record.gpu_tested else "passed, but has not run on a GPU"
+        result(f"{record.wheel} {verdict if record.passed else 'FAILED'}")
+    if junit:
+        write_file(Path(junit).expanduser(), junit_xml(record))
+    return record.passed

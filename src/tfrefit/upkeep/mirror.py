@@ -1,0 +1,124 @@
+"""Makes an offline bundle for a plan, and proves that the plan needs nothing else."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tarfile
+import zipfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from tfrefit.build.bazel import bazel_command, failure, new_log, run_bazel
+from tfrefit.build.plan import Plan, environment_of
+from tfrefit.build.rehearsal import rehearsal_for
+from tfrefit.build.workspace import prepare_to_build
+from tfrefit.core.console import say
+from tfrefit.core.documents import to_json
+from tfrefit.core.environments import download_packages
+from tfrefit.core.errors import RefitError
+from tfrefit.core.files import atomic_file, locked, remove_tree, sha256_of
+from tfrefit.core.home import Area
+from tfrefit.pipeline.bundle import BAZEL, INDEX_NAME, RULES, SOURCE, BundleIndex, platform_of
+from tfrefit.source.bazel_install import is_launcher
+from tfrefit.source.rules import obtain_rules
+
+
+def _tar(archive: Path, trees: Mapping[str, Path]) -> None:
+    def portable(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        return None if member.issym() and os.path.isabs(member.linkname) else member
+
+    with tarfile.open(archive, "w") as tar:
+        for name, path in trees.items():
+            tar.add(path, name, filter=portable)
+
+
+def _stage_bazel(plan: Plan, staging: Path) -> str:
+    program = plan.bazel.path
+    if is_launcher(program):
+        raise RefitError(
+            f"{program} only launches a Bazel that it downloads.",
+            "Configure with --bazel naming Bazel itself, or take the launcher off PATH.",
+        )
+    # conda's Bazel needs the Java and the libraries of its environment.
+    prefix = next((parent for parent in program.parents[:3] if (parent / "conda-meta").is_dir()), None)
+    _tar(staging / BAZEL, {"bazel": prefix or program})
+    return (Path("bazel", program.relative_to(prefix)) if prefix else Path("bazel")).as_posix()
+
+
+def _analyse(plan: Plan, what: str) -> None:
+    """Has Bazel fetch what the targets need, into an empty output base so that it overlooks nothing."""
+    output_base, log = plan.output_base / "mirror", new_log(plan, "mirror")
+    remove_tree(output_base)
+    try:
+        if run_bazel(plan, bazel_command(plan, ["--nobuild"], output_base=output_base), log):
+            raise failure(what, log)
+    finally:
+        remove_tree(output_base)
+
+
+def _stage_dependencies(plan: Plan, staging: Path) -> None:
+    say("Fetching the build's dependencies")
+    started = staging.stat().st_mtime_ns // 10**9 * 10**9
+    _analyse(plan, "Fetching the dependencies failed")
+    cache = Area.REPOSITORY_CACHE.path
+    # Bazel dates each entry that it uses, which tells this build's from those of other tags.
+    for file in cache.glob("content_addressable/*/*/file"):
+        if file.stat().st_mtime_ns >= started:
+            shutil.copytree(file.parent, staging / "repository-cache" / file.parent.relative_to(cache))
+
+
+def _stage_python_packages(plan: Plan, staging: Path) -> None:
+    say("Downloading the build's Python packages")
+    version = plan.recipe.python.version
+    lock = plan.workspace / f"requirements_lock_{version.major}_{version.minor}.txt"
+    # Two runs, since pip reads a lock file in a mode that wants a hash for every package.
+    for requirements in (plan.recipe.build_packages, ("-r", str(lock)) if lock.exists() else ()):
+        if requirements:
+            download_packages(environment_of(plan.recipe), staging / "python", requirements)
+
+
+def _stage(plan: Plan, staging: Path) -> BundleIndex:
+    bazel = _stage_bazel(plan, staging)
+    _tar(staging / SOURCE, {"tensorflow": plan.source.path})
+    if rehearsal := rehearsal_for(plan):
+        _tar(staging / RULES, obtain_rules(plan.source, rehearsal.rules, plan.rules))
+    headers = None
+    if not plan.rehearsal:
+        _stage_python_packages(plan, staging)
+        _stage_dependencies(plan, staging)
+        if plan.headers:
+            headers = Path(shutil.copy(plan.headers, staging)).name
+    say("Checking that the build needs nothing outside the bundle")
+    _analyse(replace(plan, offline=staging), "The bundle would not be enough, so none was written")
+    files = sorted(path for path in staging.rglob("*") if path.is_file())
+    return BundleIndex(
+        tag=plan.recipe.tag,
+        platform=platform_of(plan.recipe),
+        source_sha256=plan.source.sha256,
+        source_origin=plan.source.origin,
+        bazel=bazel,
+        files={path.relative_to(staging).as_posix(): sha256_of(path) for path in files},
+        headers=headers,
+    )
+
+
+def make_bundle(plan: Plan, file: Path) -> None:
+    if plan.offline:
+        raise RefitError("This plan was configured from a bundle.", "Copy that bundle instead.")
+    if file.is_dir():
+        raise RefitError(f"{file} is a directory.", "Give --out the name of a file, like tf-2.14.1.zip.")
+    staging = plan.work / "bundle"
+    with locked(plan.work), atomic_file(file) as draft:
+        prepare_to_build(plan)
+        remove_tree(staging)
+        staging.mkdir()
+        try:
+            index = _stage(plan, staging)
+            with zipfile.ZipFile(draft, "w", strict_timestamps=False) as bundle:
+                bundle.writestr(INDEX_NAME, to_json(index))
+                for name in index.files:
+                    bundle.write(staging / name, name)
+        finally:
+            remove_tree(staging)

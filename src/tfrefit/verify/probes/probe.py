@@ -1,0 +1,131 @@
+"""Exercises an installed wheel: `probe.py PACKAGE OPTIONS_JSON REPORT`.
+
+It appends one JSON line to REPORT as each check starts and one as it ends, so a crash shows where it was.
+"""
+
+import ctypes
+import importlib
+import json
+import os
+import sys
+import time
+import traceback
+from functools import partial
+
+MYPY = False
+if MYPY:
+    from typing import Any, Callable, Dict
+
+
+class NotRun(Exception):
+    pass
+
+
+def report(**fields: "Any") -> None:
+    with open(sys.argv[3], "a") as lines:
+        lines.write(json.dumps(fields) + "\n")
+
+
+def check(name: str, action: "Callable[[], str]", needs_gpu: bool = False) -> bool:
+    report(name=name, status="failed", needs_gpu=needs_gpu, detail="")
+    started = time.time()
+    try:
+        status, detail = "passed", action()
+    except NotRun as reason:
+        status, detail = "not run", str(reason)
+    except Exception as error:
+        traceback.print_exc()
+        lines = [line for line in str(error).splitlines() if line.strip()] or [""]
+        causes = [line for line in lines if "Error: " in line] or lines
+        status, detail = "failed", "{}: {}".format(type(error).__name__, causes[0][:300])
+    report(
+        name=name, status=status, needs_gpu=needs_gpu, detail=detail, seconds=round(time.time() - started, 2)
+    )
+    return status == "passed"
+
+
+def driver_gpu_count() -> int:
+    """Asks the driver, not the wheel: a wheel that overlooks a GPU must fail, not skip."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError as error:
+        raise NotRun("no NVIDIA driver on this machine") from error
+    count = ctypes.c_int()
+    status = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+    if status or not count.value:
+        raise NotRun("the NVIDIA driver offers no GPU (CUDA status {})".format(status))
+    return count.value
+
+
+def import_package(name: str) -> str:
+    origin = os.path.realpath(str(importlib.import_module(name).__file__))
+    if not os.path.normcase(origin).startswith(os.path.normcase(os.path.realpath(sys.prefix))):
+        raise ImportError("{} came from {}, not from the wheel".format(name, origin))
+    return "{} on Python {}.{}".format(name, *sys.version_info[:2])
+
+
+def rehearsal_versions(package: "Any", options: "Dict[str, Any]") -> str:
+    cuda, cudnn = package.library.compiled_cuda_version(), package.library.compiled_cudnn_version()
+    compiled = "{}.{}".format(cuda // 1000, cuda % 1000 // 10)
+    if compiled != options.get("cuda", compiled):
+        raise ValueError("compiled with CUDA {}, not {}".format(compiled, options["cuda"]))
+    loaded = package.library.loaded_cudnn_version()
+    if loaded // 100 < cudnn // 100:
+        raise ValueError("compiled with cuDNN {}, and the older {} was loaded".format(cudnn, loaded))
+    return "compiled with CUDA {} and cuDNN {}; loaded cuDNN {}".format(compiled, cudnn, loaded)
+
+
+def rehearsal_kernel(package: "Any") -> str:
+    count = driver_gpu_count()
+    x = [float(value) for value in range(1000)]
+    for device in range(count):
+        if package.scale_and_add(device, 3.0, x, x) != [4.0 * value for value in x]:
+            raise ValueError("GPU {} computed a wrong result".format(device))
+    return "right on {} GPU(s)".format(count)
+
+
+def check_rehearsal(package: "Any", options: "Dict[str, Any]") -> None:
+    check("library", partial(rehearsal_versions, package, options))
+    check("kernel on GPU", partial(rehearsal_kernel, package), needs_gpu=True)
+
+
+def visible_gpus(arithmetic: "Any") -> str:
+    count, seen = driver_gpu_count(), arithmetic.gpu_count()
+    if seen < count:
+        raise RuntimeError("the driver offers {} GPU(s), and TensorFlow uses {}".format(count, seen))
+    return "{} GPU(s)".format(count)
+
+
+def on_device(arithmetic: "Any", operation: str, device: str, options: "Dict[str, Any]") -> str:
+    if device.startswith("GPU"):
+        driver_gpu_count()
+    if operation == "XLA" and not (options.get("xla", True) and arithmetic.has_xla()):
+        raise NotRun("this wheel has no XLA")
+    return str(arithmetic.compare(operation, device))
+
+
+def check_tensorflow(options: "Dict[str, Any]") -> None:
+    arithmetic = importlib.import_module("arithmetic")
+    gpus = arithmetic.gpu_count() if check("GPUs seen", partial(visible_gpus, arithmetic), True) else 1
+    for device in ["CPU:0"] + ["GPU:{}".format(index) for index in range(gpus)]:
+        for operation in arithmetic.OPERATIONS:
+            # A wheel without XLA is whole, so that check's absence must not count against its GPU test.
+            optional = operation == "XLA" and not (options.get("xla", True) and arithmetic.has_xla())
+            action = partial(on_device, arithmetic, operation, device, options)
+            check("{} on {}".format(operation, device), action, device.startswith("GPU") and not optional)
+
+
+def main(name: str, options: "Dict[str, Any]") -> None:
+    if hasattr(os, "add_dll_directory"):
+        for folder in options.get("library_dirs", []):
+            os.add_dll_directory(folder)
+    if not check("import", partial(import_package, name)):
+        return
+    if options["rehearsal"]:
+        check_rehearsal(sys.modules[name], options)
+    else:
+        check_tensorflow(options)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], json.loads(sys.argv[2]))

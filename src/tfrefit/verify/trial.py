@@ -1,0 +1,92 @@
+"""Installs a wheel into a throwaway environment and runs the probe there."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from tfrefit.build.manifest import Manifest
+from tfrefit.core.checks import Check, Status, failures
+from tfrefit.core.console import say
+from tfrefit.core.data import load_table
+from tfrefit.core.documents import from_plain
+from tfrefit.core.environments import create_environment, install, interpreter_of, isolated_variables
+from tfrefit.core.errors import RefitError
+from tfrefit.core.files import make_directory
+from tfrefit.core.home import Area
+from tfrefit.core.process import stream
+from tfrefit.core.versions import short, within
+from tfrefit.explain.logs import explain_file
+from tfrefit.machine.model import Python
+from tfrefit.wheel.inspection import Inspection
+
+_PROBE = Path(__file__).with_name("probes") / "probe.py"
+
+
+def _extra_requirements(inspection: Inspection) -> list[str]:
+    table = load_table("test-requirements", dict[str, list[str]])
+    return [
+        cap for releases, caps in table.items() if within(inspection.needs.version, releases) for cap in caps
+    ]
+
+
+def _death(code: int) -> str:
+    return f"Python died: {signal.strsignal(-code)}" if code < 0 else f"Python stopped with exit code {code}"
+
+
+def _read_report(report: Path, code: int) -> list[Check]:
+    lines = report.read_text().splitlines() if report.exists() else []
+    # A check's last line counts. One that only started is where the process died.
+    checks = list(
+        {check.name: check for check in (from_plain(json.loads(line), Check) for line in lines)}.values()
+    )
+    if code and not failures(checks):
+        checks.append(Check("exit" if checks else "import", Status.FAILED))
+    return [check if check.detail else replace(check, detail=_death(code)) for check in checks]
+
+
+def _probe(scratch: Path, package: str, manifest: Manifest | None, log: Path) -> list[Check]:
+    variables = isolated_variables()
+    options: dict[str, object] = {"rehearsal": bool(manifest and manifest.rehearsal)}
+    if manifest:
+        folders = [folder for folder in manifest.library_dirs if os.path.isdir(folder)]
+        options |= {"cuda": short(manifest.cuda), "xla": manifest.xla, "library_dirs": folders}
+        search = "PATH" if os.name == "nt" else "LD_LIBRARY_PATH"
+        variables[search] = os.pathsep.join(filter(None, [*folders, variables.get(search)]))
+    report = scratch / "report.jsonl"
+    command = [interpreter_of(scratch / "env"), "-B", _PROBE, package, json.dumps(options), report]
+    code = stream(command, log, lambda _: None, cwd=scratch, env=variables)
+    if code:
+        with log.open("a", encoding="utf-8") as text:
+            print(_death(code), file=text)
+    return _read_report(report, code)
+
+
+def _explained(checks: list[Check], log: Path) -> list[Check]:
+    if not (failed := failures(checks)):
+        return checks
+    explanation = explain_file(log)
+    advice = f"{explanation.cause} {explanation.fix}" if explanation.recognised else "Try `tf-refit doctor`."
+    detail = f"{failed[0].detail}\n{advice}\nlog: {log}"
+    return [replace(check, detail=detail) if check is failed[0] else check for check in checks]
+
+
+def try_wheel(wheel: Path, inspection: Inspection, manifest: Manifest | None, python: Python) -> list[Check]:
+    extras = [] if manifest and manifest.rehearsal else _extra_requirements(inspection)
+    with tempfile.TemporaryDirectory(prefix="test-", dir=make_directory(Area.ENVIRONMENTS.path)) as folder:
+        scratch, started = Path(folder), time.monotonic()
+        say(f"Installing {wheel.name} into a fresh environment")
+        create_environment(scratch / "env", python.path, python.version)
+        try:
+            install(scratch / "env", python.version, [str(wheel), *extras])
+        except RefitError as error:
+            return [Check("install", Status.FAILED, str(error))]
+        detail = f"for {python.path}" + (f", with {' '.join(extras)}" if extras else "")
+        installed = Check("install", Status.PASSED, detail, round(time.monotonic() - started, 2))
+        log = Area.LOGS.path / f"{time.strftime('%Y%m%d-%H%M%S')}-{scratch.name}.log"
+        return [installed, *_explained(_probe(scratch, inspection.package, manifest, log), log)]
