@@ -9,10 +9,13 @@ from typing import Literal
 
 from packaging.version import Version
 
+from tfrefit.core.errors import Problem
 from tfrefit.core.versions import Capability
 from tfrefit.machine.model import Compiler, Component, CudaToolkit, OperatingSystem, Python
 from tfrefit.patching.model import Patch
 from tfrefit.source.model import BazelNeed
+
+CudaCompiler = Literal["nvcc", "clang"]
 
 
 class Verdict(Enum):
@@ -20,6 +23,28 @@ class Verdict(Enum):
     EXPECTED = "expected to work"
     NEEDS_PATCHES = "needs patches"
     IMPOSSIBLE = "impossible"
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What one part of the decision has to say."""
+
+    problems: tuple[Problem, ...] = ()
+    doubts: tuple[str, ...] = ()  # Warnings that make another release or compiler the better choice.
+    warnings: tuple[str, ...] = ()
+    reasons: tuple[str, ...] = ()
+
+    def __add__(self, other: Notes) -> Notes:
+        return Notes(
+            self.problems + other.problems,
+            self.doubts + other.doubts,
+            self.warnings + other.warnings,
+            self.reasons + other.reasons,
+        )
+
+
+def refuse(cause: str, next_step: str) -> Notes:
+    return Notes(problems=(Problem(cause, next_step),))
 
 
 @dataclass(frozen=True)
@@ -43,7 +68,7 @@ class Recipe:
     cuda: CudaToolkit
     cudnn: Component
     compiler: Compiler
-    cuda_compiler: Literal["nvcc", "clang"]
+    cuda_compiler: CudaCompiler
     capabilities: tuple[Capability, ...]
     bazel: BazelNeed
     packaging: Packaging
@@ -59,6 +84,11 @@ class Recipe:
     bazel_env: Mapping[str, str] = field(default_factory=dict)  # BAZEL_VC and the like.
     path_dirs: tuple[str, ...] = ()  # Go before PATH for Bazel and the packer.
     links: Mapping[str, str] = field(default_factory=dict)  # Under Places.links -> installed file or folder.
+    # A folder under Places.links -> glob patterns whose matches are linked into it. See layout.all_links.
+    merges: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    traits: tuple[str, ...] = ()  # Those of configs/eras.toml that this tree has.
+    library_path: tuple[str, ...] = ()  # LD_LIBRARY_PATH inside Bazel's actions.
+    output_root: str | None = None  # On Windows, a short one for Bazel.
     rc_imports: tuple[str, ...] = ()  # Lines that the tree's .bazelrc must gain.
     setup_scripts: tuple[tuple[str, ...], ...] = ()  # Python scripts of the tree; "{workspace}" is its root.
     rehearsal: str | None = None  # The rehearsal that fits this tag, if one does.

@@ -1,0 +1,118 @@
+"""Makes every decision about one build, or refuses it with all its problems at once."""
+
+from __future__ import annotations
+
+import posixpath
+
+from packaging.version import Version
+
+from tfrefit.core.errors import Refusal
+from tfrefit.core.settings import Settings
+from tfrefit.machine.model import Toolchain
+from tfrefit.plan import layout, remarks, windows
+from tfrefit.plan.eras import Profile, profile_from_tables, profile_from_tree
+from tfrefit.plan.hardware import cpu_level
+from tfrefit.plan.model import Recipe
+from tfrefit.plan.paths import forward_slashes
+from tfrefit.plan.releases import tag_of
+from tfrefit.plan.requirements import OLDEST_FOR_XLA
+from tfrefit.plan.verdict import Assessment, assess, best_release, version_of_tag
+from tfrefit.source.tree import Reader, tree_version
+
+_IMPORT_OUR_RC = "import %workspace%/.tf_configure.bazelrc"
+_GIT_SOURCE_SCRIPT = ("tensorflow/tools/git/gen_git_source.py", "--configure", "{workspace}")
+
+
+def _local_version(toolchain: Toolchain, found: Assessment, *, xla_left_out: bool) -> str:
+    """Like cu122.cudnn89.sm61.86.avx2."""
+
+    def digits(version: Version) -> str:
+        return "".join(map(str, version.release[:2]))
+
+    assert toolchain.cuda and toolchain.cudnn
+    parts = [
+        f"cu{toolchain.cuda.version.major}{toolchain.cuda.version.minor}",
+        f"cudnn{digits(toolchain.cudnn.version)}",
+        "sm" + ".".join(capability.digits for capability in found.capabilities),
+        cpu_level(found.cpu_flags) if toolchain.machine.arch == "x86_64" else "",
+        f"nccl{toolchain.nccl.version.major}" if toolchain.nccl else "",
+        f"trt{toolchain.tensorrt.version.major}" if toolchain.tensorrt else "",
+        "noxla" if xla_left_out else "",
+    ]
+    return ".".join(filter(None, parts))
+
+
+def _library_path(toolchain: Toolchain, profile: Profile) -> tuple[str, ...]:
+    """The user's, as in configure.py, since a compiler or Python from a module may not start without it."""
+    if profile.os == "windows":
+        return ()
+    assert toolchain.cuda and toolchain.cudnn
+    directories = toolchain.machine.env.get("LD_LIBRARY_PATH", "").split(":")
+    if "fixed-layout" in profile.traits:
+        # These releases link CUDA into the programs that the build runs. Later ones load it lazily.
+        directories[:0] = [layout.library_dir(toolchain.cudnn), *toolchain.cuda.library_dirs]
+    return tuple(dict.fromkeys(posixpath.normpath(each) for each in directories if each.startswith("/")))
+
+
+def _recipe(toolchain: Toolchain, settings: Settings, found: Assessment, choice: tuple[str, ...]) -> Recipe:
+    machine, cuda, cudnn, profile = toolchain.machine, toolchain.cuda, toolchain.cudnn, found.profile
+    assert cuda and cudnn and profile and machine.python and found.compiler
+    traits, on_windows = profile.traits, profile.os == "windows"
+    usual_xla = "xla-by-default" in traits or "xla-in-shipped-rc" in traits
+    xla = usual_xla and found.capabilities[0] >= OLDEST_FOR_XLA if settings.xla is None else settings.xla
+    links, merges = layout.plan_links(cuda, (cudnn, toolchain.nccl), traits, profile.os)
+    notes = found.notes + remarks.on_release(toolchain, settings, profile)
+    return Recipe(
+        tag=tag_of(profile.version),
+        version=profile.version,
+        era=profile.era.name,
+        os=profile.os,
+        arch=machine.arch,
+        python=machine.python,
+        cuda=cuda,
+        cudnn=cudnn,
+        compiler=found.compiler.compiler,
+        cuda_compiler=found.compiler.cuda_compiler,
+        capabilities=found.capabilities,
+        bazel=profile.bazel,
+        packaging=profile.packaging,
+        verdict=found.verdict,
+        local_version=_local_version(toolchain, found, xla_left_out=usual_xla and not xla),
+        nccl=toolchain.nccl,
+        tensorrt=toolchain.tensorrt,
+        xla=xla,
+        cpu_flags=found.cpu_flags,
+        glibc=machine.glibc,
+        patches=found.patches,
+        build_packages=profile.build_packages,
+        bazel_env=windows.bazel_variables(machine, found.compiler.compiler) if on_windows else {},
+        path_dirs=windows.path_dirs(machine, cuda, cudnn) if on_windows else (),
+        links=links,
+        merges=merges,
+        traits=traits,
+        library_path=_library_path(toolchain, profile),
+        output_root=forward_slashes(settings.output_root or windows.OUTPUT_ROOT, "windows")
+        if on_windows
+        else None,
+        rc_imports=() if "imports-our-rc" in traits else (_IMPORT_OUR_RC,),
+        setup_scripts=(_GIT_SOURCE_SCRIPT,) if "git-source-script" in traits else (),
+        rehearsal=profile.rehearsal,
+        reasons=(*choice, *notes.reasons, f"Verdict: {remarks.summary(found)}"),
+        warnings=tuple(dict.fromkeys((*notes.doubts, *notes.warnings))),
+    )
+
+
+def decide(toolchain: Toolchain, settings: Settings, read: Reader | None = None) -> Recipe:
+    """With no tag, builds the tree that `read` reads, or else the newest release that fits."""
+    if settings.tag:
+        version = version_of_tag(settings.tag)
+    else:
+        version = version_of_tag(str(tree_version(read))) if read else best_release(toolchain, settings)
+    os, picked = toolchain.machine.os, not (settings.tag or read)
+    profile = profile_from_tree(version, os, read) if read else profile_from_tables(version, os)
+    found = assess(toolchain, settings, profile)
+    if found.problems:
+        raise Refusal(remarks.headline(toolchain, settings, version, picked=picked), found.problems)
+    return _recipe(
+        toolchain, settings, found, (remarks.on_choice(toolchain, settings, version),) if picked else ()
+    )

@@ -1,0 +1,122 @@
+"""How one version of TensorFlow is built on one system: the tables, corrected by its tree."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+
+from packaging.version import Version
+
+from tfrefit.core.data import load_table
+from tfrefit.core.versions import within
+from tfrefit.machine.model import OperatingSystem
+from tfrefit.plan import declared
+from tfrefit.plan.model import Packaging
+from tfrefit.plan.releases import Release, release_of
+from tfrefit.source.model import BazelNeed
+from tfrefit.source.tree import Reader
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scoped:
+    """An entry of a table that holds for some releases, and perhaps for one system only."""
+
+    tensorflow: str
+    os: OperatingSystem | None = None
+
+    def covers(self, version: Version, os: OperatingSystem) -> bool:
+        return self.os in (None, os) and within(version, self.tensorflow)
+
+
+@dataclass(frozen=True)
+class Era(Scoped):
+    name: str
+    build_info: str
+
+
+@dataclass(frozen=True)
+class _Trait(Scoped):
+    file: str | None = None
+    pattern: str = ""
+
+
+@dataclass(frozen=True)
+class _Packaging(Scoped):
+    target: str
+    packer: tuple[str, ...] = ()
+    wheel_directory: str | None = None
+
+
+@dataclass(frozen=True)
+class _Packages(Scoped):
+    requirements: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Rehearsal(Scoped):
+    name: str
+
+
+@dataclass(frozen=True)
+class _Table:
+    era: tuple[Era, ...]
+    trait: Mapping[str, _Trait]
+    packaging: tuple[_Packaging, ...]
+    packages: tuple[_Packages, ...]
+    rehearsal: tuple[_Rehearsal, ...]
+
+
+@dataclass(frozen=True)
+class Profile:
+    version: Version
+    os: OperatingSystem
+    release: Release
+    era: Era
+    traits: tuple[str, ...]
+    pythons: tuple[Version, ...]  # X.Y, oldest first.
+    bazel: BazelNeed
+    packaging: Packaging
+    build_packages: tuple[str, ...]
+    rehearsal: str | None
+    from_tree: bool = True
+
+
+def _holds(trait: _Trait, version: Version, os: OperatingSystem, read: Reader) -> bool:
+    text = read(trait.file) if trait.file and trait.os in (None, os) else None
+    return trait.covers(version, os) if text is None else bool(re.search(trait.pattern, text, re.MULTILINE))
+
+
+def _packaging(
+    ways: tuple[_Packaging, ...], version: Version, os: OperatingSystem, read: Reader
+) -> Packaging:
+    listed = next(way for way in ways if way.covers(version, os))
+    way = next((way for way in (listed, *reversed(ways)) if declared.has_target(read, way.target)), listed)
+    packer = (f"{way.packer[0]}.exe", *way.packer[1:]) if way.packer and os == "windows" else way.packer
+    return Packaging((way.target,), packer=packer, wheel_directory=way.wheel_directory)
+
+
+def profile_from_tree(version: Version, os: OperatingSystem, read: Reader) -> Profile:
+    table, release, read = load_table("eras", _Table), release_of(version), cache(read)
+    oldest, newest = release.python
+    listed_pythons = tuple(Version(f"3.{minor}") for minor in range(oldest.minor, newest.minor + 1))
+    return Profile(
+        version=version,
+        os=os,
+        release=release,
+        era=next(era for era in table.era if era.covers(version, os)),
+        traits=tuple(name for name, trait in table.trait.items() if _holds(trait, version, os, read)),
+        pythons=declared.locked_pythons(read) or listed_pythons,
+        bazel=declared.bazel_need(read, release.bazel),
+        packaging=_packaging(table.packaging, version, os, read),
+        build_packages=tuple(
+            name for each in table.packages if each.covers(version, os) for name in each.requirements
+        ),
+        rehearsal=next((each.name for each in table.rehearsal if each.covers(version, os)), None),
+    )
+
+
+@lru_cache(maxsize=256)
+def profile_from_tables(version: Version, os: OperatingSystem) -> Profile:
+    return replace(profile_from_tree(version, os, lambda _: None), from_tree=False)

@@ -1,0 +1,128 @@
+"""The GPUs and the CPU that a wheel is made for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from tfrefit.core.data import load_table
+from tfrefit.core.documents import fingerprint
+from tfrefit.core.errors import nearest
+from tfrefit.core.settings import Settings
+from tfrefit.core.versions import Capability, join_capabilities, short, version_or_none
+from tfrefit.machine import nvidia
+from tfrefit.machine.model import Machine, OperatingSystem
+from tfrefit.plan.model import Notes, Recipe, refuse
+
+_ASK_FOR_CAPABILITIES = (
+    "Name the GPUs to build for, like --compute 7.5,8.6. On their machine, `tf-refit detect` shows the "
+    "numbers; so does developer.nvidia.com/cuda-gpus."
+)
+
+
+@dataclass(frozen=True)
+class _Flag:
+    gcc: str
+    msvc: str | None = None
+    default: bool = False
+
+
+@dataclass(frozen=True)
+class _Cpu:
+    flag: Mapping[str, _Flag]
+    level: Mapping[str, frozenset[str]]
+
+
+def _cpu() -> _Cpu:
+    return load_table("cpu-flags", _Cpu)
+
+
+def choose_capabilities(machine: Machine, settings: Settings) -> tuple[tuple[Capability, ...], Notes]:
+    if settings.compute:
+        lowest = min(settings.compute)
+        left_out = (gpu for gpu in machine.gpus if gpu.capability and gpu.capability < lowest)
+        warnings = (f"The wheel will not run on this machine's {g.name} ({g.capability})." for g in left_out)
+        return tuple(sorted(set(settings.compute))), Notes(warnings=tuple(dict.fromkeys(warnings)))
+    found = tuple(sorted({gpu.capability for gpu in machine.gpus if gpu.capability}))
+    if unknown := sorted({gpu.name for gpu in machine.gpus if not gpu.capability}):
+        return found, refuse(
+            f"The compute capability of {', '.join(unknown)} is not known.", _ASK_FOR_CAPABILITIES
+        )
+    if not found:
+        return (), refuse(
+            "No GPU was found, so there is nothing to tell what to build for.", _ASK_FOR_CAPABILITIES
+        )
+    reason = f"Compute capability {join_capabilities(found)}: the installed GPUs, with PTX for the highest."
+    return found, Notes(reasons=(reason,))
+
+
+def ptx_capabilities(recipe: Recipe) -> tuple[Capability, ...]:
+    """Releases that take only X.Y add PTX for every capability."""
+    return recipe.capabilities[-1:] if "prefixed-capabilities" in recipe.traits else recipe.capabilities
+
+
+def check_target(cuda: Version, capability: Capability) -> Notes:
+    if nvidia.can_target(cuda, capability):
+        return Notes()
+    cause = f"CUDA {short(cuda)} cannot target compute capability {capability}"
+    span = nvidia.cuda_range_for(capability)
+    if span is None:
+        return refuse(f"{cause}, and no known CUDA does.", _ASK_FOR_CAPABILITIES)
+    first, last = span
+    fitting = f"{last} or older" if last and cuda > last else f"{first} or newer"
+    return refuse(f"{cause}.", f"Choose CUDA {fitting} with --cuda, or leave that GPU out with --compute.")
+
+
+def check_driver(machine: Machine, cuda: Version) -> Notes:
+    """Only ever a warning: the build needs no driver, and the wheel may be for another machine."""
+    driver = version_or_none(machine.driver or "")
+    needed = nvidia.minimum_driver(cuda, machine.os, minor_compatible=True)
+    if not driver or not needed or driver >= needed:
+        return Notes()
+    package = ", or NVIDIA's compatibility package (data-centre GPUs only)" if machine.os == "linux" else ""
+    warning = (
+        f"Driver {machine.driver} is too old for CUDA {short(cuda)}, and a rebuild does not change that. "
+        f"To use the GPU here, install driver {needed} or newer{package}."
+    )
+    return Notes(warnings=(warning,))
+
+
+def choose_cpu_flags(machine: Machine, settings: Settings) -> tuple[tuple[str, ...], Notes]:
+    known = _cpu().flag
+    if settings.cpu_flags is None:
+        usable = (machine.cpu_flags or ()) if machine.arch == "x86_64" else ()
+        return tuple(sorted(name for name, flag in known.items() if flag.default and name in usable)), Notes()
+    notes = Notes()
+    for name in settings.cpu_flags:
+        if machine.arch != "x86_64":
+            notes += refuse(f"{name} is no CPU flag of {machine.arch}.", "Leave --cpu-flags out.")
+        elif name not in known:
+            guess = nearest(name, known)
+            choices = f"Choose among {', '.join(known)}, or write none."
+            notes += refuse(
+                f"{name!r} is not a known CPU flag.", f"Did you mean {guess}?" if guess else choices
+            )
+        elif known[name].default and machine.cpu_flags is not None and name not in machine.cpu_flags:
+            notes += refuse(
+                f"This machine's CPU lacks {name}, and the build runs the code that it compiles.",
+                f"Leave {name} out of --cpu-flags, or build on a machine that has it.",
+            )
+    return tuple(sorted(set(settings.cpu_flags) & set(known))), notes
+
+
+def cpu_options(flags: tuple[str, ...], os: OperatingSystem) -> list[str]:
+    chosen = [flag for name, flag in _cpu().flag.items() if name in flags]
+    if os == "windows":
+        return [flag.msvc for flag in chosen if flag.msvc][-1:]
+    return [flag.gcc for flag in chosen]
+
+
+def cpu_level(flags: tuple[str, ...]) -> str:
+    """A short name that no other set of flags shares."""
+    for name, members in _cpu().level.items():
+        if members == set(flags):
+            return name
+    strongest = [name for name in _cpu().flag if name in flags][-1]
+    return f"{strongest.replace('_', '')}x{fingerprint(sorted(flags))[:5]}"

@@ -1,0 +1,108 @@
+"""Shows TensorFlow the installed CUDA: by search paths where it can find it so, else through links."""
+
+from __future__ import annotations
+
+import glob
+import os
+import posixpath
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from tfrefit.core.data import load_table
+from tfrefit.machine.model import Component, CudaToolkit, OperatingSystem
+from tfrefit.plan.model import Recipe
+from tfrefit.plan.paths import forward_slashes
+
+_FILES = {"cuDNN": ("cudnn*", "libcudnn*"), "NCCL": ("nccl*", "libnccl*")}
+
+
+@dataclass(frozen=True)
+class _Layouts:
+    searched: tuple[str, ...]
+    debian_programs: str
+    programs: tuple[str, ...]
+    libraries: tuple[str, ...]
+    headers: tuple[str, ...]
+
+
+def _table() -> _Layouts:
+    return load_table("layouts", _Layouts)
+
+
+def _base(directory: str) -> str:
+    known = next((part for part in _table().searched if directory.lower().endswith(f"/{part.lower()}")), None)
+    return directory[: -len(known) - 1] if known else directory
+
+
+def search_roots(root: str, directories: Iterable[str | None], system: OperatingSystem) -> list[str]:
+    """The root, and whatever else find_cuda_config.py needs to reach every directory."""
+    bases = (_base(forward_slashes(each, system).rstrip("/")) for each in directories if each)
+    return list(dict.fromkeys([forward_slashes(root, system), *bases]))
+
+
+def toolkit_roots(cuda: CudaToolkit, system: OperatingSystem) -> list[str]:
+    root, *others = search_roots(cuda.root, (*cuda.include_dirs, *cuda.library_dirs), system)
+    # NVIDIA's own layout links include/ and lib64/ into targets/; conda's does not.
+    return [root, *(each for each in others if cuda.layout != "standard" or not each.startswith(f"{root}/"))]
+
+
+def library_dir(component: Component) -> str:
+    return component.link_dir or posixpath.dirname(component.library or "") or component.root
+
+
+def is_linked(cuda: CudaToolkit, traits: Collection[str], system: OperatingSystem) -> bool:
+    """Whether TensorFlow is shown the toolkit through links."""
+    if system == "windows":
+        return False
+    # Debian's nvcc and libdevice have no common root, which find_cuda_config.py insists on.
+    searchable = ("standard",) if "fixed-layout" in traits else ("standard", "conda")
+    return "hermetic-cuda" in traits or cuda.layout not in searchable
+
+
+def _patterns(directories: Iterable[str], names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(f"{glob.escape(directory)}/{name}" for directory in directories for name in names)
+
+
+def plan_links(
+    cuda: CudaToolkit,
+    components: Iterable[Component | None],
+    traits: Collection[str],
+    system: OperatingSystem,
+) -> tuple[dict[str, str], dict[str, tuple[str, ...]]]:
+    """Recipe.links and Recipe.merges."""
+    if not is_linked(cuda, traits, system):
+        return {}, {}
+    table, hermetic = _table(), "hermetic-cuda" in traits
+    programs = [posixpath.dirname(cuda.nvcc or ""), f"{cuda.root}/bin"]
+    libdevice = cuda.libdevice or f"{cuda.root}/nvvm/libdevice"
+    links = {"cuda/nvvm": f"{cuda.root}/nvvm"}
+    if cuda.layout == "debian":
+        # /usr/bin/nvcc is a script that finds the real one, whose profile names absolute paths.
+        programs.append(f"{cuda.root}/{table.debian_programs}")
+        links = {
+            "cuda/nvvm/libdevice": posixpath.dirname(libdevice) if libdevice.endswith(".bc") else libdevice
+        }
+    merges = {
+        "cuda/bin": _patterns(dict.fromkeys(programs), table.programs),
+        "cuda/include": _patterns(cuda.include_dirs, table.headers if cuda.layout == "debian" else ["*"]),
+        "cuda/lib" if hermetic else "cuda/lib64": _patterns(cuda.library_dirs, table.libraries),
+    }
+    if "fixed-layout" in traits:
+        merges["cuda/extras/CUPTI/include"] = _patterns(cuda.include_dirs, ["cupti*", "generated_*"])
+        merges["cuda/extras/CUPTI/lib64"] = _patterns(cuda.library_dirs, ["libcupti*"])
+    for component in filter(None, components if hermetic else ()):
+        headers, libraries = _FILES[component.name]
+        folder = component.name.lower()
+        merges[f"{folder}/include"] = _patterns([component.include_dir or component.root], [headers])
+        merges[f"{folder}/lib"] = _patterns([library_dir(component)], [libraries])
+    return links, merges
+
+
+def all_links(recipe: Recipe) -> dict[str, str]:
+    """Recipe.links, with Recipe.merges matched against this machine's files. The first of a name wins."""
+    links = dict(recipe.links)
+    for folder, patterns in recipe.merges.items():
+        for pattern in patterns:
+            for match in filter(os.path.exists, sorted(glob.glob(pattern))):
+                links.setdefault(f"{folder}/{posixpath.basename(match)}", match)
+    return links

@@ -1,0 +1,90 @@
+"""The sentences around a verdict: why this release, and which others would do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from packaging.version import Version
+
+from tfrefit.core.settings import Settings
+from tfrefit.core.versions import short
+from tfrefit.machine.model import Toolchain
+from tfrefit.plan.eras import Profile, profile_from_tables
+from tfrefit.plan.model import Notes, Verdict
+from tfrefit.plan.releases import latest_versions, tag_of
+from tfrefit.plan.verdict import Assessment, assess, possible_releases
+
+_MOST_OFFERED = 3
+
+
+def _nearest(version: Version, others: Iterable[Version]) -> list[Version]:
+    """By the number of series between them; the newer of two that are as near."""
+    order = latest_versions()
+    place = sum(1 for each in order if (each.major, each.minor) > (version.major, version.minor))
+    return sorted(others, key=lambda other: abs(order.index(other) - place))
+
+
+def detail(found: Assessment) -> str:
+    """What stands behind the verdict, in one line."""
+    if found.problems:
+        return " ".join(problem.cause for problem in found.problems)
+    if found.patches:
+        return ", ".join(patch.name for patch in found.patches) + "."
+    return f"Differs from upstream's build: {'; '.join(found.untested)}." if found.untested else ""
+
+
+def summary(found: Assessment) -> str:
+    joint = ": " if found.verdict is Verdict.NEEDS_PATCHES else ". "
+    return f"{found.verdict.value}{joint}{detail(found)}".strip()
+
+
+def headline(toolchain: Toolchain, settings: Settings, version: Version, *, picked: bool) -> str:
+    if picked:
+        return f"No release can be built here. The closest, {tag_of(version)}, is impossible because:"
+    others = (each for each in possible_releases(toolchain, settings) if each != version)
+    tags = ", ".join(tag_of(each) for each in _nearest(version, others)[:_MOST_OFFERED])
+    offer = f" (the nearest that work: {tags})" if tags else ""
+    return f"TensorFlow {version} is impossible to build here{offer}:"
+
+
+def on_choice(toolchain: Toolchain, settings: Settings, version: Version) -> str:
+    chosen = f"{tag_of(version)}: the newest release that fits this toolchain and Python."
+    newer = [each for each in latest_versions() if each > version]
+    if not newer:
+        return chosen
+    notes = assess(toolchain, settings, profile_from_tables(newer[-1], toolchain.machine.os)).notes
+    objections = [*(problem.cause for problem in notes.problems), *notes.doubts]
+    return " ".join([chosen, *objections[:1]])
+
+
+def _cmake_warning(toolchain: Toolchain, settings: Settings, version: Version) -> str:
+    with_bazel = [
+        each
+        for each, found in possible_releases(toolchain, settings).items()
+        if found.profile and not found.profile.release.tested["windows"].cmake
+    ]
+    offer = (
+        f"The nearest tag with a tested Bazel build that accepts this toolchain is {tag_of(min(with_bazel))}."
+        if with_bazel
+        else "No release with a tested Bazel build accepts this toolchain."
+    )
+    return (
+        f"Upstream built TensorFlow {short(version)} on Windows with CMake. tf-refit uses Bazel, which is "
+        f"untested for it and has failed for others. {offer}"
+    )
+
+
+def on_release(toolchain: Toolchain, settings: Settings, profile: Profile) -> Notes:
+    version, release, warnings = profile.version, profile.release, []
+    if short(version) != short(release.series):
+        warnings.append(
+            f"TensorFlow {version} is newer than tf-refit's tables, so it is built like {release.series}, "
+            "except where its own tree says otherwise."
+        )
+    elif version.micro not in release.patch_levels and not profile.from_tree:
+        warnings.append(
+            f"No release {version} is known; {release.series}.{release.patch_levels[-1]} is the last."
+        )
+    if (tested := release.tested.get(profile.os)) and tested.cmake:
+        warnings.append(_cmake_warning(toolchain, settings, version))
+    return Notes(warnings=tuple(warnings))

@@ -1,0 +1,77 @@
+"""What a build asks of the machine, and which options a release has. No patch changes these."""
+
+from __future__ import annotations
+
+from packaging.version import Version
+
+from tfrefit.core.settings import Settings
+from tfrefit.core.versions import Capability, short
+from tfrefit.machine.model import Python, Toolchain
+from tfrefit.plan import hardware
+from tfrefit.plan.eras import Profile
+from tfrefit.plan.model import Notes, refuse
+from tfrefit.plan.paths import check_paths
+from tfrefit.plan.releases import releases
+
+OLDEST_FOR_XLA = Capability(3, 5)
+
+
+def check_machine(toolchain: Toolchain, capabilities: tuple[Capability, ...]) -> Notes:
+    """The same for every release."""
+    machine, cuda = toolchain.machine, toolchain.cuda
+    notes = Notes(toolchain.problems, warnings=toolchain.warnings, reasons=toolchain.reasons)
+    if cuda:
+        paths = (cuda.root, *cuda.include_dirs, *cuda.library_dirs)
+        notes += check_paths("CUDA", paths, machine.os, "--cuda") + hardware.check_driver(
+            machine, cuda.version
+        )
+        for capability in capabilities:
+            notes += hardware.check_target(cuda.version, capability)
+    for part in filter(None, (toolchain.cudnn, toolchain.nccl, toolchain.tensorrt)):
+        places = (part.root, part.include_dir, part.link_dir)
+        notes += check_paths(part.name, places, machine.os, f"--{part.name.lower()}")
+    return notes
+
+
+def _check_python(python: Python | None, profile: Profile) -> Notes:
+    oldest, newest = profile.pythons[0], profile.pythons[-1]
+    span = f"{oldest} to {newest}" if oldest != newest else str(oldest)
+    next_step = f"Name a Python {span} with --python, or build another release."
+    if python is None:
+        return refuse("No Python was found to build for.", next_step)
+    series = Version(short(python.version))
+    # Only its own tree can say which Pythons a release newer than the table takes.
+    unknown = profile.version > Version(f"{releases()[-1].series}.999") and not profile.from_tree
+    if series not in profile.pythons and not (unknown and series > newest):
+        return refuse(
+            f"TensorFlow {profile.version} can be built for Python {span}, not {series}.", next_step
+        )
+    if "hermetic-python" in profile.traits:
+        return Notes()  # The build fetches a Python of its own, and never names this one's headers.
+    return check_paths("Python", [python.path], profile.os, "--python")
+
+
+def _check_options(toolchain: Toolchain, settings: Settings, profile: Profile) -> Notes:
+    tensorflow, notes = f"TensorFlow {profile.version} on {profile.os.title()}", Notes()
+    for part in filter(None, (toolchain.nccl, toolchain.tensorrt)):
+        if (option := part.name.lower()) not in profile.traits:
+            notes += refuse(f"{tensorflow} cannot use an installed {part.name}.", f"Leave --{option} out.")
+    if settings.rehearse and not profile.rehearsal:
+        notes += refuse(
+            f"There is no rehearsal for {tensorflow}.",
+            "Rehearse with --tag v2.14.1 on Linux, or leave --rehearse out: `tf-refit preflight` checks "
+            "any release in minutes.",
+        )
+    return notes
+
+
+def check_release(
+    toolchain: Toolchain, settings: Settings, capabilities: tuple[Capability, ...], profile: Profile
+) -> Notes:
+    notes = _check_python(toolchain.machine.python, profile) + _check_options(toolchain, settings, profile)
+    if settings.xla and capabilities and capabilities[0] < OLDEST_FOR_XLA:
+        notes += refuse(
+            f"XLA needs compute capability {OLDEST_FOR_XLA}, and {capabilities[0]} is lower.",
+            "Leave the xla setting out, and it is turned off for this GPU.",
+        )
+    return notes

@@ -1,0 +1,157 @@
+"""The verdict on one combination of release, toolchain, Python and GPUs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from tfrefit.core.data import PATCHES
+from tfrefit.core.errors import Problem, RefitError
+from tfrefit.core.settings import Settings
+from tfrefit.core.versions import Capability, parse_version, short
+from tfrefit.machine.model import Component, CudaToolkit, Toolchain
+from tfrefit.patching.catalogue import known_breaks, select_patches
+from tfrefit.patching.model import Combination, Patch
+from tfrefit.plan import hardware, windows
+from tfrefit.plan.compilers import Candidate, choose_compiler, describe, is_tested
+from tfrefit.plan.eras import Profile, profile_from_tables
+from tfrefit.plan.limits import check_limits
+from tfrefit.plan.model import Notes, Verdict
+from tfrefit.plan.releases import latest_versions, tag_of
+from tfrefit.plan.requirements import check_machine, check_release
+
+
+@dataclass(frozen=True)
+class Assessment:
+    verdict: Verdict
+    notes: Notes
+    profile: Profile | None = None  # None where the tag names no release.
+    compiler: Candidate | None = None
+    capabilities: tuple[Capability, ...] = ()
+    cpu_flags: tuple[str, ...] = ()
+    patches: tuple[Patch, ...] = ()
+    untested: tuple[str, ...] = ()  # How the toolchain differs from upstream's.
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        return self.notes.problems
+
+
+def _untested(cuda: CudaToolkit, cudnn: Component, chosen: Candidate, profile: Profile) -> tuple[str, ...]:
+    tested = profile.release.tested.get(profile.os)
+    if not tested or short(profile.version) != short(profile.release.series):
+        return ("it is newer than tf-refit's tables",)
+    upstream = f"{tested.compiler.replace('msvc', 'MSVC')} {tested.compiler_version}"
+    differences = {
+        "upstream used CMake": tested.cmake,
+        f"CUDA {short(cuda.version)} for {tested.cuda}": short(cuda.version) != short(tested.cuda),
+        f"cuDNN {'.'.join(map(str, cudnn.version.release[:2]))} for {tested.cudnn}": (
+            cudnn.version.release[: len(tested.cudnn.release)] != tested.cudnn.release
+        ),
+        f"{describe(chosen.compiler)} for {upstream}": not is_tested(chosen.compiler, tested),
+    }
+    return tuple(text for text, differs in differences.items() if differs)
+
+
+def _source_limits(toolchain: Toolchain, capabilities: tuple[Capability, ...], profile: Profile) -> Notes:
+    version, os, notes = profile.version, profile.os, Notes()
+    if toolchain.cuda:
+        notes += check_limits(version, os, "cuda", short(toolchain.cuda.version))
+    if toolchain.cudnn:
+        notes += check_limits(version, os, "cudnn", str(toolchain.cudnn.version))
+    if toolchain.machine.glibc:
+        notes += check_limits(version, os, "glibc", str(toolchain.machine.glibc))
+    for capability in capabilities:
+        notes += check_limits(version, os, "capability", str(capability))
+    return notes
+
+
+def _with_patches(
+    combination: Combination, limits: Notes, settings: Settings
+) -> tuple[tuple[Patch, ...], Notes]:
+    """The patches to apply, and what then remains of the source's limits."""
+    try:
+        patches = select_patches(combination, settings.patch_dir)
+    except RefitError as error:
+        return (), limits + Notes(problems=(Problem(error.cause, error.next_step),))
+    limits += Notes(problems=known_breaks(combination))
+    if settings.patches and all(Path(patch.path).is_relative_to(PATCHES) for patch in patches):
+        return patches, limits
+    # The user has taken the source into their own hands, so pre-flight is the judge.
+    excuse = "Your patches may cure it." if settings.patches else "Carrying on, since patches are off."
+    limits = Notes(doubts=(*(f"{problem.cause} {excuse}" for problem in limits.problems), *limits.doubts))
+    if settings.patches:
+        return patches, limits
+    left_out = (f"Patches are off, so {patch.name} is left out. Expect: {patch.symptom}" for patch in patches)
+    return (), limits + Notes(warnings=tuple(left_out))
+
+
+def assess(toolchain: Toolchain, settings: Settings, profile: Profile) -> Assessment:
+    machine, cuda, cudnn = toolchain.machine, toolchain.cuda, toolchain.cudnn
+    if (unsupported := windows.check_release(profile)).problems:
+        # Nothing else about this machine matters: the way on is another system or another release.
+        return Assessment(Verdict.IMPOSSIBLE, unsupported, profile)
+    capabilities, gpu_notes = hardware.choose_capabilities(machine, settings)
+    cpu_flags, cpu_notes = hardware.choose_cpu_flags(machine, settings)
+    chosen, compiler_notes = (
+        choose_compiler(machine, cuda.version, profile, settings) if cuda else (None, Notes())
+    )
+    limits = _source_limits(toolchain, capabilities, profile)
+    patches: tuple[Patch, ...] = ()
+    untested: tuple[str, ...] = ()
+    if cuda and cudnn and chosen:
+        combination = Combination(profile.version, profile.os, cuda.version, cudnn.version, chosen.compiler)
+        patches, limits = _with_patches(combination, limits + chosen.limits, settings)
+        untested = _untested(cuda, cudnn, chosen, profile)
+    notes = check_machine(toolchain, capabilities) + gpu_notes + cpu_notes + compiler_notes + limits
+    notes += check_release(toolchain, settings, capabilities, profile)
+    if machine.os == "windows":
+        notes += windows.check_tools(machine, chosen.compiler if chosen else None, profile)
+
+    if notes.problems:
+        verdict = Verdict.IMPOSSIBLE
+    elif patches:
+        verdict = Verdict.NEEDS_PATCHES
+    else:
+        verdict = Verdict.EXPECTED if untested else Verdict.TESTED
+    return Assessment(verdict, notes, profile, chosen, capabilities, cpu_flags, patches, untested)
+
+
+def survey(toolchain: Toolchain, settings: Settings) -> dict[Version, Assessment]:
+    """The last release of every series, newest first."""
+    os = toolchain.machine.os
+    return {each: assess(toolchain, settings, profile_from_tables(each, os)) for each in latest_versions()}
+
+
+def possible_releases(toolchain: Toolchain, settings: Settings) -> dict[Version, Assessment]:
+    """Patches count as on, since turning them off makes no release fit."""
+    assessed = survey(toolchain, replace(settings, patches=True))
+    return {version: each for version, each in assessed.items() if not each.problems}
+
+
+def buildable_tags(toolchain: Toolchain, settings: Settings) -> list[str]:
+    """The last tag of each series that can be built, newest first."""
+    return [tag_of(version) for version in possible_releases(toolchain, settings)]
+
+
+def best_release(toolchain: Toolchain, settings: Settings) -> Version:
+    """The newest among those with the fewest problems, and then the fewest doubts."""
+    assessed = survey(toolchain, replace(settings, patches=True))
+    os = toolchain.machine.os
+    native = [each for each in assessed if not windows.check_release(profile_from_tables(each, os)).problems]
+    return min(native, key=lambda each: (len(assessed[each].problems), len(assessed[each].notes.doubts)))
+
+
+def version_of_tag(tag: str) -> Version:
+    return Version(tag_of(parse_version(tag, "TensorFlow")))
+
+
+def judge(toolchain: Toolchain, settings: Settings) -> Assessment:
+    """From the tables alone. With no tag, the verdict on the release that `configure` would pick."""
+    try:
+        version = version_of_tag(settings.tag) if settings.tag else best_release(toolchain, settings)
+        return assess(toolchain, settings, profile_from_tables(version, toolchain.machine.os))
+    except RefitError as error:
+        return Assessment(Verdict.IMPOSSIBLE, Notes(problems=(Problem(error.cause, error.next_step),)))
