@@ -12,7 +12,7 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.secrets import MASK, remember
 
 # People paste passwords with an unescaped "/", "#" or "@", which a URL parser takes for the host or path.
-_CREDENTIALS = re.compile(r"(?<=://)([^/:@\[]*:(?!\d*[/\\]).*|[^/]*)@")
+_CREDENTIALS = re.compile(r"(?<=://)([^/]*|[^/:\[]*:(?!\d*[/\\]).*)@(?![^/]*@)")
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def without_credentials(url: str) -> str:
 def shown(url: str) -> str:
     """The query is masked too, since servers name their tokens as they please."""
     address, _, query = without_credentials(url).partition("?")
-    return f"{address}?{MASK}" if query else address
+    return f"{address}?{MASK}" if query and "://" in address else without_credentials(url)
 
 
 def local_path(address: str) -> Path | None:

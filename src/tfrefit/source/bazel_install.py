@@ -89,7 +89,7 @@ def _conda_install_base(program: Path, prefix: Path) -> Path | None:
     return sealed(Area.TOOLS.path / f"bazel-conda-{_identity(program)}", fill) / base
 
 
-def _conda_prefix(program: Path) -> Path | None:
+def conda_prefix(program: Path) -> Path | None:
     return next((parent for parent in program.parents[:3] if (parent / "conda-meta").is_dir()), None)
 
 
@@ -104,7 +104,7 @@ def examine(program: Path, wanted: Version) -> Bazel:
             launch = {"USE_BAZEL_VERSION": str(wanted)}
             return Bazel(program, version_of(program, launch), launch)
         real = wrapped
-    prefix = _conda_prefix(real)
+    prefix = conda_prefix(real)
     javas = [prefix / "lib" / "jvm", prefix / "Library" / "lib" / "jvm", prefix] if prefix else []
     env = next(({"JAVA_HOME": str(java)} for java in javas if any(java.glob("bin/java*"))), {})
     return Bazel(real, version_of(real, env), env)
@@ -112,6 +112,6 @@ def examine(program: Path, wanted: Version) -> Bazel:
 
 def startable(bazel: Bazel) -> Bazel:
     """The same Bazel, able to start with any output root."""
-    prefix = _conda_prefix(bazel.path)
+    prefix = conda_prefix(bazel.path)
     base = prefix and _conda_install_base(bazel.path, prefix)
     return Bazel(bazel.path, bazel.version, bazel.env, (f"--install_base={base}",)) if base else bazel

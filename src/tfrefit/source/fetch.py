@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from tfrefit.core.console import say
@@ -102,13 +103,13 @@ def _from_urls(tag: str | None, key: str, urls: Sequence[str], pinned: str | Non
         return tree
 
 
-def _from_tag(tag: str, mirror: str | None, known_tags: Sequence[str]) -> SourceTree:
-    urls = source_urls(tag, mirror)
+@contextmanager
+def _offering_near_tags(tag: str | None, known_tags: Sequence[str]) -> Iterator[None]:
+    """An unknown tag is tried all the same, since it may be newer than our table."""
     try:
-        # Keyed by the tag alone, so that a mirror is held to the hash that another address gave.
-        return _from_urls(tag, tag, urls)
+        yield
     except RefitError as error:
-        if not known_tags or tag in known_tags or record_path(tag).exists():
+        if not tag or not known_tags or tag in known_tags:
             raise
         cause = f"{tag} is not a release that tf-refit knows. {error.cause}"
         raise RefitError(cause, near_tags(tag, known_tags) + error.next_step) from error
@@ -165,9 +166,12 @@ def fetch(
     if not source:
         if not tag:
             raise RefitError("No source is named.", "Give --tag, like v2.14.1, or --source.")
-        return _from_tag(tag, mirror, known_tags)
+        with _offering_near_tags(tag, known_tags):
+            # Keyed by the tag alone, so that a mirror is held to the hash that another address gave.
+            return _from_urls(tag, tag, source_urls(tag, mirror))
     if repository := git.git_source(source, tag):
-        return _from_git(tag, repository)
+        with _offering_near_tags(tag, known_tags):
+            return _from_git(tag, repository)
     if not (path := local_path(source)):
         return _from_urls(tag, without_credentials(source), [source], _pinned_hash(source))
     if (path := _existing(path)).is_dir():

@@ -30,11 +30,11 @@ class GitSource:
 
 
 def git_source(source: str, tag: str | None) -> GitSource | None:
-    """Reads `URL`, `URL#REF` or `URL.git@REF`. None if it is not a git URL."""
+    """Reads `URL`, `URL#REF` or pip's `git+URL@REF`. None if it is not a git URL."""
     url, _, ref = source.partition("#")
     if not _GIT_URL.fullmatch(url):
         return None
-    if pinned := re.fullmatch(r"(.*\.git)@([^@]+)", url):
+    if pinned := re.fullmatch(r"(.*\.git|git\+\w+://[^/]*/[^@]*)@([^@:]+)", url):
         url, ref = pinned.groups()
     ref = ref or tag or "HEAD"
     if not re.fullmatch(r"\w[\w./+-]*", ref):

@@ -16,13 +16,8 @@ def _seal_file(directory: Path) -> Path:
     return directory.with_name(f".{directory.name}.seal")
 
 
-def seal_of(directory: Path) -> str | None:
-    """Changes each time the directory is filled, so hard-linked copies can tell that they are stale."""
-    return load_cached(_seal_file(directory), str)
-
-
 def is_intact(directory: Path) -> bool:
-    seal = seal_of(directory)
+    seal = load_cached(_seal_file(directory), str)
     try:
         return seal is not None and seal == listing_key(entries(directory))
     except (OSError, RefitError):
@@ -33,7 +28,7 @@ def sealed(directory: Path, fill: Callable[[Path], object]) -> Path:
     """Returns the directory, having `fill` make it anew if it is missing or was altered."""
     with locked(directory):
         if not is_intact(directory):
-            if directory.exists() and seal_of(directory):
+            if directory.exists() and _seal_file(directory).exists():
                 say(f"The cached {directory} was altered; restoring it.")
             with atomic_directory(directory) as draft:
                 fill(draft)
