@@ -31,9 +31,12 @@ class _Notes:
     problems: list[Problem] = field(default_factory=list)
 
 
+def name_of(install: CudaToolkit | Component) -> str:
+    return install.name if isinstance(install, Component) else "CUDA"
+
+
 def describe(install: CudaToolkit | Component) -> str:
-    name = install.name if isinstance(install, Component) else "CUDA"
-    return f"{name} {install.version} in {install.root}"
+    return f"{name_of(install)} {install.version} in {install.root}"
 
 
 def _as_version(wanted: str) -> Version | None:

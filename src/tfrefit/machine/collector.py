@@ -508,7 +508,9 @@ def graphics(proc: str = "/proc") -> Dict[str, Any]:
         )  # Drivers before 510 know only names.
         or gpus_in("\n".join(re.findall(r"^Model:\s*(.+)", models, re.M)), kernel)
     )
-    return {"driver": driver.group(0) if driver else None, "gpus": gpus}
+    if not driver:
+        return {"gpus": gpus}
+    return {"gpus": gpus, "driver": driver.group(0), "driver_found_by": kernel if loaded else "nvidia-smi"}
 
 
 def cpu_flags() -> Optional[List[str]]:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal
 
 from packaging.version import Version
 
-from tfrefit.core.versions import version_or_none
+from tfrefit.core.versions import parse_version, version_or_none
 from tfrefit.machine import layouts
 from tfrefit.machine.collector import NAMED_INSTALLS
 from tfrefit.machine.layouts import Folders
@@ -51,15 +52,17 @@ TENSORRT = Kind(
 
 
 def _places(view: FileView, kind: Kind) -> list[tuple[str, str | None]]:
-    headers = [header.lower() for header in kind.version_headers]
     places = {}
     for directory, name in view.entries:
-        if (kind.library in name.lower() and layouts.library_suffix(name, kind.library) is not None) or (
-            name.lower() in headers
-        ):
+        if _is_telltale(name, kind.library, kind.version_headers):
             root, variant = layouts.root_of(directory)
-            places[view.key(root), variant] = (view.realpath(root), variant)
-    return list(places.values())
+            places[view.realpath(root), variant] = None
+    return list(places)
+
+
+@lru_cache(maxsize=4096)
+def _is_telltale(file: str, library: str, headers: tuple[str, ...]) -> bool:
+    return layouts.library_suffix(file, library) is not None or file.lower() in map(str.lower, headers)
 
 
 def _header(view: FileView, kind: Kind, folders: Folders) -> tuple[Version, str] | None:
@@ -67,7 +70,7 @@ def _header(view: FileView, kind: Kind, folders: Folders) -> tuple[Version, str]
         for name in kind.version_headers:
             path = view.find([directory], name)
             if path and (numbers := layouts.defined(view.read(path), *kind.macros)):
-                return Version(".".join(map(str, numbers))), path
+                return parse_version(".".join(map(str, numbers)), kind.name), path
     return None
 
 

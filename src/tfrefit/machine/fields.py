@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -84,7 +85,7 @@ def list_of(read_item: Reader[T]) -> Reader[tuple[T, ...]]:
 
 
 def words(value: object, place: str) -> list[str]:
-    return split_list(" ".join(list_of(line)(value, place)))
+    return split_list(" ".join(lines(value if isinstance(value, list) else [value], place)))
 
 
 def table(value: object, place: str) -> dict[str, Any]:
@@ -93,13 +94,28 @@ def table(value: object, place: str) -> dict[str, Any]:
     return value
 
 
+def lines(values: Iterable[Any], place: str) -> list[str]:
+    """Checks them all at once, and one by one only to name the culprit."""
+    values = list(values)
+    with suppress(TypeError):
+        if len(whole := "".join(values)) <= TEXT_LIMIT and whole.isprintable():
+            return list(map(str.strip, values))
+    return [line(value, place) for value in values]
+
+
 def lines_by_name(value: object, place: str) -> dict[str, str]:
-    given = table(value, place).items()
-    return {line(name, place): line(text, f"{place}.{name}") for name, text in given if text is not None}
+    given = {name: text for name, text in table(value, place).items() if text is not None}
+    return dict(
+        zip(lines(given, f"a name in {place}"), lines(given.values(), f"a value in {place}"), strict=True)
+    )
 
 
 def _squeeze(key: str) -> str:
     return re.sub(r"[\s_-]", "", key.lower())
+
+
+def _likeness(key: str, real: str) -> float:
+    return SequenceMatcher(None, key, real).ratio()
 
 
 def _resembles(key: str, real: str) -> bool:
@@ -107,16 +123,17 @@ def _resembles(key: str, real: str) -> bool:
     return (
         sorted(key) == sorted(real)
         or (len(shorter) >= 4 and longer.startswith(shorter))
-        or SequenceMatcher(None, key, real).ratio() >= 0.75
+        or _likeness(key, real) >= 0.75
     )
 
 
 @lru_cache(maxsize=256)
-def _meanings(key: str, known: tuple[str, ...]) -> tuple[str | None, tuple[str, ...]]:
-    """The known key that this one is another spelling of, and those that it may be a slip for."""
+def _meanings(key: str, known: tuple[str, ...]) -> tuple[str | None, str | None]:
+    """The known key that this one is another spelling of, and the one that it may be a slip for."""
     squeezed = _squeeze(key[:100])
     exact = next((real for real in known if _squeeze(real) == squeezed), None)
-    return exact, tuple(real for real in known if _resembles(squeezed, _squeeze(real)))
+    near = (real for real in known if _resembles(squeezed, _squeeze(real)))
+    return exact, max(near, key=lambda real: _likeness(squeezed, _squeeze(real)), default=None)
 
 
 def check_nesting(value: object, place: str, depth: int = 1) -> None:
@@ -140,8 +157,9 @@ def record(
             raise ValueError(f"{prefix}{name} is given twice")
         (given if name else others)[name or key] = item
     for key, item in others.items():
-        if meant := [real for real in _meanings(key, tuple(readers))[1] if real not in given]:
-            raise ValueError(f"there is no key {prefix + key[:60]!r}; the nearest is {meant[0]!r}")
+        meant = _meanings(key, tuple(readers))[1]
+        if meant and meant not in given:
+            raise ValueError(f"there is no key {prefix + key[:60]!r}; the nearest is {meant!r}")
         check_nesting(item, repr(prefix + key[:60]))
     known = {name: readers[name](item, prefix + name) for name, item in given.items() if not is_unknown(item)}
     for name in required:

@@ -20,10 +20,6 @@ _BELOW_ROOT = re.compile(
     re.I | re.X,
 )
 _LIBRARY = re.compile(r"lib([a-z]+)\.so(?:\.([0-9.]+))?|([a-z]+)(?:(?:64)?_([0-9.]+))?\.dll", re.I)
-_INCLUDE = ("include", "extras/CUPTI/include")
-_LINUX_LIBRARIES = ("lib64", "lib", "extras/CUPTI/lib64")
-_WINDOWS_LIBRARIES = ("lib/x64", "lib", "extras/CUPTI/lib64", "extras/CUPTI/libx64")
-_WINDOWS_RUNTIME = ("bin", "bin/x64", *_WINDOWS_LIBRARIES)
 NO_VERSION = Version("0")
 
 Pointer = tuple[str, str]  # What points at an install, like "CUDA_HOME", and the directory that it gives.
@@ -78,33 +74,34 @@ def package_records(view: FileView, root: str) -> list[str]:
 
 
 def folders_of(view: FileView, root: str, arch: str, variant: str | None = None) -> Folders:
-    bases = [root]
+    # A cross-compiling toolkit has other machines' targets too.
+    targets = ["targets/sbsa-linux"] if arch == "aarch64" else []
+    bases = [*view.subdirectories(root, [*targets, f"targets/{arch}-linux"]), root]
     if is_pip(root):
         bases += [view.join(root, name) for name in view.listdir(root) if not re.fullmatch(r"cu\d+", name)]
-    # A cross-compiling toolkit has other machines' targets too.
-    targets = ("sbsa-linux", "aarch64-linux") if arch == "aarch64" else (f"{arch}-linux",)
-    if view.is_dir(view.join(root, "targets")):
-        bases = [*(view.join(root, "targets", target) for target in targets), root]
 
     def existing(*relatives: str) -> list[str]:
-        paths = (view.join(base, relative) for base in bases for relative in relatives)
-        return list(dict.fromkeys(view.realpath(path) for path in paths if view.is_dir(path)))
+        return list(dict.fromkeys(path for base in bases for path in view.subdirectories(base, relatives)))
 
     if variant:
-        link = existing(f"lib/{variant}/x64", f"lib/{variant}")
-        return Folders(
-            existing(f"include/{variant}"), [], link, existing(f"bin/{variant}/x64", f"bin/{variant}")
-        )
+        link, runtime = (existing(f"{top}/{variant}/x64", f"{top}/{variant}") for top in ("lib", "bin"))
+        return Folders(existing(f"include/{variant}"), [], link, runtime)
+    # People also leave libraries, and sometimes headers, loose in a folder.
+    loose = [root] if any(_LIBRARY.fullmatch(name) for name in view.listdir(root)) else []
+    include = (
+        existing("include", "extras/CUPTI/include", f"include/{arch}-linux-gnu", "include/cuda") or loose
+    )
     programs = [view.join(root, "bin"), *existing("bin", "lib/nvidia-cuda-toolkit/bin")]
     if view.windows:
+        link = existing("lib/x64", "lib", "extras/CUPTI/lib64", "extras/CUPTI/libx64") or loose
         return Folders(
-            existing(*_INCLUDE), programs, existing(*_WINDOWS_LIBRARIES), existing(*_WINDOWS_RUNTIME, "")
+            include, programs, link, list(dict.fromkeys(existing("bin", "bin/x64") + link + loose))
         )
-    libraries = existing(f"lib/{arch}-linux-gnu", *_LINUX_LIBRARIES, "")
-    include = existing(*_INCLUDE, f"include/{arch}-linux-gnu", "include/cuda")
+    libraries = existing(f"lib/{arch}-linux-gnu", "lib64", "lib", "extras/CUPTI/lib64") + loose
     return Folders(include, programs, libraries, libraries)
 
 
+@lru_cache(maxsize=4096)
 def library_suffix(file: str, library: str) -> str | None:
     """ "8.9.7" for libcudnn.so.8.9.7, "" for libcudnn.so, None for a file that is not this library."""
     match = _LIBRARY.fullmatch(file)

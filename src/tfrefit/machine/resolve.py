@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
 from tfrefit.machine import nvidia
 from tfrefit.machine.components import CUDNN, NCCL, TENSORRT, find_components
-from tfrefit.machine.model import Gpu, Machine
-from tfrefit.machine.snapshot import RawGpu, Snapshot
+from tfrefit.machine.model import Gpu, Machine, OperatingSystem
+from tfrefit.machine.snapshot import FORMAT, RawGpu, Snapshot
 from tfrefit.machine.toolkits import find_toolkits
 from tfrefit.machine.view import FileView
 
@@ -28,27 +32,41 @@ def _msys2_bash(view: FileView) -> str | None:
     return min(usable, key=lambda shell: "msys" not in shell.lower(), default=None)
 
 
-def resolve(snapshot: Snapshot) -> Machine:
+@lru_cache(maxsize=256)
+def _installed(os: OperatingSystem, arch: str, *tables: tuple[tuple[str, Any], ...]) -> Machine:
+    """Cached, since a lab's machines are copies of a few disk images."""
+    env, files, links, ld_cache, named = map(dict, tables)
+    snapshot = Snapshot(
+        FORMAT, os, arch=arch, env=env, files=files, links=links, ld_cache=ld_cache, named=named
+    )
     view = FileView(snapshot)
     return Machine(
-        name=snapshot.name or "unnamed",
-        os=snapshot.os,
-        arch=snapshot.arch,
-        env=snapshot.env,
+        name="",
+        os=os,
+        arch=arch,
+        env=env,
+        links=links,
+        named=named,
         toolkits=find_toolkits(view, snapshot),
         cudnns=find_components(view, snapshot, CUDNN),
         nccls=find_components(view, snapshot, NCCL),
         tensorrts=find_components(view, snapshot, TENSORRT),
+        msys2_bash=_msys2_bash(view) if view.windows else None,
+    )
+
+
+def resolve(snapshot: Snapshot) -> Machine:
+    tables = (snapshot.env, snapshot.files, snapshot.links, snapshot.ld_cache or {}, snapshot.named)
+    return replace(
+        _installed(snapshot.os, snapshot.arch, *(tuple(table.items()) for table in tables)),
+        name=snapshot.name or "unnamed",
         driver=snapshot.driver,
         gpus=tuple(map(_gpu, snapshot.gpus)),
         compilers=tuple(compiler for compiler in snapshot.compilers if compiler.compiles_cxx),
         c_only_compilers=tuple(compiler for compiler in snapshot.compilers if not compiler.compiles_cxx),
         python=snapshot.python,
-        msys2_bash=_msys2_bash(view) if view.windows else None,
         cpu_flags=snapshot.cpu_flags,
         glibc=snapshot.glibc,
         cpus=snapshot.cpus,
         memory_bytes=snapshot.memory_bytes,
-        links=snapshot.links,
-        named=snapshot.named,
     )

@@ -48,6 +48,7 @@ class Snapshot:
     files: Mapping[str, str | None] = field(default_factory=dict)
     links: Mapping[str, str] = field(default_factory=dict)
     driver: str | None = None
+    driver_found_by: str | None = None
     gpus: tuple[RawGpu, ...] = ()
     python: Python | None = None
     compilers: tuple[Compiler, ...] = ()
@@ -91,7 +92,8 @@ def _cpu_flags(value: object, place: str) -> tuple[str, ...]:
 
 
 def _files(value: object, place: str) -> dict[str, str | None]:
-    files = {fields.line(path, place): text for path, text in fields.table(value, place).items()}
+    given = fields.table(value, place)
+    files = dict(zip(fields.lines(given, f"a path in {place}"), given.values(), strict=True))
     for path, text in files.items():
         if text is not None and not isinstance(text, str):
             raise ValueError(f"{place}.{path} must be the file's text or null")
@@ -115,6 +117,7 @@ _READERS: dict[str, fields.Reader[Any]] = {
     "files": _files,
     "links": fields.lines_by_name,
     "driver": _driver,
+    "driver_found_by": _line,
     "gpus": fields.list_of(_object(RawGpu, (), name=_line, compute_capability=_capability, found_by=_line)),
     "python": _object(Python, ("path", "version"), path=_line, version=fields.version, site_packages=_line),
     "compilers": fields.list_of(

@@ -5,11 +5,26 @@ from __future__ import annotations
 import ntpath
 import posixpath
 import re
+from collections.abc import Callable, Iterable
 
 from tfrefit.machine.snapshot import Snapshot
 
 _LINK_LIMIT = 40  # Linux's own.
+_DEPTH_LIMIT = 100
+_BARE_NAME = re.compile(r"\w[\w.+-]*")
 _UNTIDY = re.compile(r"[\\/](?:[\\/]|\.\.?(?:[\\/]|$)|$)")
+
+
+class _Node:
+    """A file, a link or a directory."""
+
+    __slots__ = ("children", "path", "target", "text")
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.children: dict[str, _Node] = {}
+        self.target: str | None = None
+        self.text: str | None = None
 
 
 class FileView:
@@ -18,40 +33,70 @@ class FileView:
     def __init__(self, snapshot: Snapshot) -> None:
         self.windows = snapshot.os == "windows"
         self.separator = "\\" if self.windows else "/"
-        self._variables = {self._fold(name): value for name, value in snapshot.env.items()}
-        self._links: dict[str, str] = {}
-        self._texts: dict[str, str | None] = {}
-        self._real: dict[str, str] = {}
-        self._spelling: dict[str, str] = {}
-        self._children: dict[str, dict[str, str]] = {}
         self.entries: list[tuple[str, str]] = []  # The real directory and the name of each file and link.
+        self._fold: Callable[[str], str] = str.lower if self.windows else str
+        self._variables = {self._fold(name): value for name, value in snapshot.env.items()}
+        self._top = _Node("")
+        self._known: dict[str, _Node | None] = {}
         # Shortest first, so that a link inside a linked directory lands in the real one.
         for path in sorted(snapshot.links, key=len):
-            self._links[self._add(path)] = snapshot.links[path]
-            self._real = {}
+            self._add(path).target = snapshot.links[path]
         for path, text in snapshot.files.items():
-            self._texts[self._add(path)] = text
-        self._real = {}
+            self._add(path).text = text
 
-    def _fold(self, text: str) -> str:
-        return text.lower() if self.windows else text
-
-    def _add(self, path: str) -> str:
+    def _add(self, path: str) -> _Node:
         directory, name = self.split(self.normalise(path))
-        directory = self._follow(directory) if self._links else directory
-        self.entries.append((directory, name))
-        path = self.join(directory, name)
-        key = self._fold(path)
-        while name:
-            self._spelling.setdefault(self._fold(path), path)
-            siblings = self._children.setdefault(self._fold(directory), {})
-            known = bool(siblings)
-            siblings.setdefault(self._fold(name), name)
-            if known:
-                break
-            path = directory
-            directory, name = self.split(path)
-        return key
+        parent = self._known.get(directory) or self._walk(directory, create=True) or _Node(directory)
+        self._known[directory] = parent
+        self.entries.append((parent.path, name))
+        return self._child(parent, name)
+
+    def _child(self, parent: _Node, name: str) -> _Node:
+        folded = self._fold(name)
+        if (node := parent.children.get(folded)) is None:
+            is_top = parent.path[-1:] in ("", self.separator)
+            path = parent.path + name if is_top else parent.path + self.separator + name
+            node = parent.children[folded] = _Node(path)
+        return node
+
+    def _walk(self, path: str, *, create: bool = False) -> _Node | None:
+        """What a tidy path leads to. Nothing, if a link on the way is broken or loops."""
+        directory, name = self.split(path)
+        start = self._known.get(directory) if name else None
+        node, pending, hops = start or self._top, [name] if start else self._parts(path), 0
+        while pending:
+            name = pending.pop()
+            child = self._child(node, name) if create else node.children.get(self._fold(name))
+            if child is None or hops > _LINK_LIMIT:
+                return None
+            if child.target is None:
+                node = child
+            elif _BARE_NAME.fullmatch(child.target):
+                pending.append(child.target)
+                hops += 1
+            else:
+                pending += self._parts(self._destination(child))
+                node, hops = self._top, hops + 1
+        return node
+
+    def _parts(self, path: str) -> list[str]:
+        """The root or drive and then each name, in reverse."""
+        names = path.lstrip(self.separator).split(self.separator, _DEPTH_LIMIT)
+        lead = path[: len(path) - len(path.lstrip(self.separator))]
+        if not lead and names[0].endswith(":"):
+            names[0] += self.separator
+        return [name for name in reversed([lead, *names]) if name]
+
+    def _destination(self, link: _Node) -> str:
+        target = link.target or ""
+        return self.normalise(
+            target if self.is_absolute(target) else self.join(self.parent(link.path), target)
+        )
+
+    def _node(self, path: str) -> _Node | None:
+        if path not in self._known:
+            self._known[path] = self._walk(self.normalise(path)) if path else None
+        return self._known[path]
 
     def normalise(self, path: str) -> str:
         if self.windows:
@@ -72,58 +117,77 @@ class FileView:
 
     def join(self, directory: str, *parts: str) -> str:
         """Parts may hold forward slashes on either system."""
-        path = f"{directory.rstrip(self.separator)}/{'/'.join(parts)}" if directory else "/".join(parts)
+        if directory and directory[-1] != self.separator:
+            directory += self.separator
+        path = directory + "/".join(parts)
         return path.replace("/", "\\") if self.windows else path
 
     def is_absolute(self, path: str) -> bool:
         return path[1:3] in (":\\", ":/") or path[:2] in ("\\\\", "//") if self.windows else path[:1] == "/"
 
-    def _follow(self, path: str, hops: int = 0) -> str:
-        if (real := self._real.get(path)) is not None:
-            return real
-        directory, name = self.split(path)
-        real = path
-        if name and directory and path.count(self.separator) < _LINK_LIMIT * 2:
-            directory = self._follow(directory, hops)
-            real = self.join(directory, name)
-            target = self._links.get(self._fold(real))
-            if target is not None and hops < _LINK_LIMIT:
-                self._real[path] = real  # Ends a loop of links.
-                target = target if self.is_absolute(target) else self.join(directory, target)
-                real = self._follow(self.normalise(target), hops + 1)
-        self._real[path] = real
-        return real
+    def realpath(self, path: str) -> str:
+        """With every link followed, as far as the path exists."""
+        if node := self._node(path):
+            return node.path
+        path = self.normalise(path)
+        for _ in range(_LINK_LIMIT):
+            node, pending = self._top, self._parts(path)
+            while pending and node.target is None and (child := node.children.get(self._fold(pending[-1]))):
+                node = child
+                pending.pop()
+            known = node.path if node.target is None else self._destination(node)
+            path = self.join(known, *reversed(pending)) if pending else known
+            if node.target is None:
+                break
+        return path
 
     def key(self, path: str) -> str:
         """Equal for any two paths to the same file."""
-        path = self.normalise(path)
-        return self._fold(self._follow(path) if self._links else path)
-
-    def realpath(self, path: str) -> str:
-        return self._spelling.get(self.key(path)) or self._follow(self.normalise(path))
+        return self._fold(self.realpath(path))
 
     def exists(self, path: str) -> bool:
-        key = self.key(path)
-        return key in self._texts or key in self._children
+        return self._node(path) is not None
 
     def is_dir(self, path: str) -> bool:
-        return self.key(path) in self._children
+        node = self._node(path)
+        return node is not None and bool(node.children)
 
     def read(self, path: str) -> str:
         """The lines of the file that the snapshot keeps, if any."""
-        return self._texts.get(self.key(path)) or ""
+        node = self._node(path)
+        return (node and node.text) or ""
 
     def listdir(self, directory: str) -> list[str]:
-        return sorted(self._children.get(self.key(directory), {}).values())
+        node = self._node(directory)
+        if node and self.windows:
+            return sorted(self.split(child.path)[1] for child in node.children.values())
+        return sorted(node.children) if node else []
 
-    def find(self, directories: list[str] | tuple[str, ...], name: str) -> str | None:
+    def find(self, directories: Iterable[str], name: str) -> str | None:
         """The file of this name in the first directory that has one. A broken link is no file."""
         folded = self._fold(name)
         for directory in directories:
-            spelt = self._children.get(self.key(directory), {}).get(folded)
-            if spelt and self.exists(path := self.join(self.normalise(directory), spelt)):
-                return path
+            node = self._node(directory)
+            child = node.children.get(folded) if node else None
+            if node and child and (child.target is None or self._node(child.path)):
+                is_real = node.path == directory
+                return (
+                    child.path if is_real else self.join(self.normalise(directory), self.split(child.path)[1])
+                )
         return None
+
+    def subdirectories(self, directory: str, relatives: Iterable[str]) -> list[str]:
+        """The real paths of those that exist. Each is written with forward slashes."""
+        start, found = self._node(directory), []
+        for relative in relatives if start else ():
+            node = start
+            for name in self._fold(relative).split("/"):
+                node = node.children.get(name) if node else None
+                if node and node.target is not None:
+                    node = self._node(node.path)
+            if node and node.children:
+                found.append(node.path)
+        return found
 
     def contains(self, directory: str, path: str) -> bool:
         """Whether `path` is the directory or lies under it."""
