@@ -2,8 +2,8 @@ import os
 import socket
 
 import pytest
-from support.downloads import file_server
 
+from support.downloads import file_server
 from tfrefit.source import transfer
 
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.downloads import read_tree, tar_bytes
 
+from support.downloads import read_tree, tar_bytes
 from tfrefit.core.errors import RefitError
 from tfrefit.source import limits
 from tfrefit.source.archives import unpack

@@ -6,8 +6,8 @@ import zipfile
 
 import pytest
 from packaging.version import Version
-from support.downloads import sha256
 
+from support.downloads import sha256
 from tfrefit.core.errors import RefitError
 from tfrefit.source.bazel import obtain_bazel
 from tfrefit.source.model import BazelNeed

@@ -5,8 +5,8 @@ import time
 from email.utils import formatdate
 
 import pytest
-from support.downloads import file_server, sha256
 
+from support.downloads import file_server, sha256
 from tfrefit.core.errors import RefitError
 from tfrefit.source import transfer
 from tfrefit.source.addresses import bazel_urls, shown, source_urls
@@ -209,5 +209,5 @@ def test_mirror_templates():
     assert bazel_urls("6.1.0", "b", "http://m") == ["http://m/6.1.0/b"]
     with pytest.raises(RefitError, match="unknown placeholder"):
         source_urls("v2.14.1", "http://m/{release}")
-    with pytest.raises(RefitError, match="has no {file}"):
+    with pytest.raises(RefitError, match=r"has no \{file\}"):
         bazel_urls("6.1.0", "b", "http://m/{version}/bazel")

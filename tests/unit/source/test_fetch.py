@@ -8,9 +8,9 @@ import time
 
 import pytest
 from packaging.version import Version
+
 from support.cli import TF_REFIT, tf_refit
 from support.downloads import read_tree, sha256, source_files, tar_bytes, write_tree
-
 from tfrefit.core.errors import RefitError
 from tfrefit.core.home import Area
 from tfrefit.source import fetch as fetching

@@ -1,7 +1,7 @@
 import pytest
 from packaging.version import Version
-from support.downloads import read_tree, sha256, tar_bytes, write_tree
 
+from support.downloads import read_tree, sha256, tar_bytes, write_tree
 from tfrefit.core.errors import RefitError
 from tfrefit.source.model import SourceTree
 from tfrefit.source.rules import Pin, obtain_rules, pins
