@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from packaging.version import Version
 
 from tfrefit.core.versions import Capability
 from tfrefit.machine.model import OperatingSystem
+
+DRIVER: Mapping[OperatingSystem, str] = {"linux": "libcuda.so.1", "windows": "nvcuda.dll"}
 
 
 @dataclass(frozen=True)
@@ -34,3 +37,4 @@ class Needs:
     glibc: Version | None = None
     glibcxx: Version | None = None
     contradictions: tuple[str, ...] = ()  # Where build_info and the binaries disagree.
+    run_paths: tuple[str, ...] = ()  # Linux: searched too. Absolute, or relative to site-packages.

@@ -1,0 +1,112 @@
+"""Reads every binary of a package, once: the result is cached under the hash of their bytes."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tfrefit.core.console import say
+from tfrefit.core.documents import fingerprint, load_cached, save_cached
+from tfrefit.core.files import MIB, human_size
+from tfrefit.core.home import Area
+from tfrefit.core.versions import Capability
+from tfrefit.machine.model import OperatingSystem
+from tfrefit.wheel.package import Package
+
+_READER_VERSION = 1  # Raise it when the same bytes would give another Binary.
+_SETTLED_NS = 2_000_000_000  # The coarsest clock of a file system.
+
+
+@dataclass(frozen=True)
+class Binary:
+    path: str
+    os: OperatingSystem
+    arch: str
+    imports: tuple[str, ...] = ()
+    delayed: tuple[str, ...] = ()
+    run_paths: tuple[str, ...] = ()
+    symbol_versions: tuple[str, ...] = ()
+    fat_binaries: int = 0
+    sass: Mapping[Capability, int] = field(default_factory=dict)  # Images by architecture.
+    ptx: Mapping[Capability, int] = field(default_factory=dict)
+
+    @property
+    def file(self) -> str:
+        return self.path.rpartition("/")[2]
+
+
+def _read_binary(package: Package, name: str) -> Binary:
+    from tfrefit.wheel.fatbin import check_sections, find_gpu_code
+    from tfrefit.wheel.linkage import read_linkage  # Slow to import, and a known wheel never needs it.
+
+    with package.open(name) as stream:
+        code = find_gpu_code(stream)
+        linkage = read_linkage(stream)
+        check_sections(stream, code, linkage.gpu_sections)
+    return Binary(
+        name,
+        linkage.os,
+        linkage.arch,
+        linkage.imports,
+        linkage.delayed,
+        linkage.run_paths,
+        linkage.symbol_versions,
+        len(code.spans),
+        dict(sorted(code.sass.items())),
+        dict(sorted(code.ptx.items())),
+    )
+
+
+def _stamp(package: Package, names: Sequence[str]) -> str | None:
+    """Changes with any write to the files. None while they are so new that a write might not show."""
+    statuses = [path.stat() for path in dict.fromkeys(map(package.holder_of, names))]
+    if any(time.time_ns() - max(s.st_mtime_ns, s.st_ctime_ns) < _SETTLED_NS for s in statuses):
+        return None
+    stamps = [(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
+    return fingerprint(_READER_VERSION, [package.listing_of(name) for name in names], stamps)
+
+
+def _content_hash(package: Package, names: Sequence[str]) -> str:
+    digest = hashlib.sha256(str(_READER_VERSION).encode())
+    for name in names:
+        digest.update(ascii(package.listing_of(name)).encode())
+        for block in package.stored_bytes(name):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _entry(key: str) -> Path:
+    return Area.RESULTS.path / "binaries" / f"{key}.json"
+
+
+def _recall(key: str | None) -> tuple[Binary, ...] | None:
+    entry = load_cached(_entry(key), tuple[str, tuple[Binary, ...]]) if key else None
+    return entry[1] if entry and entry[0] == key else None
+
+
+def _remember(key: str, binaries: tuple[Binary, ...]) -> None:
+    with suppress(OSError):  # A full or read-only home makes the next run slow, not this one fail.
+        save_cached(_entry(key), (key, binaries))
+
+
+def read_binaries(package: Package) -> tuple[Binary, ...]:
+    """An untouched file is known by its stamp, and a copy of one by its hash."""
+    names = package.binary_names()
+    stamp = _stamp(package, names)
+    if (binaries := _recall(stamp)) is not None:
+        return binaries
+    content = _content_hash(package, names)
+    if (binaries := _recall(content)) is None:
+        if (size := sum(package.sizes[name] for name in names)) > 200 * MIB:
+            say(f"Reading {len(names)} binaries ({human_size(size)})")
+        binaries = tuple(_read_binary(package, name) for name in names)
+        # Files that changed since they were hashed must not be remembered under that hash.
+        if (_stamp(package, names) == stamp) if stamp else (_content_hash(package, names) == content):
+            _remember(content, binaries)
+    if stamp and _stamp(package, names) == stamp:
+        _remember(stamp, binaries)
+    return binaries

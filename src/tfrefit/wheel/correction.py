@@ -1,0 +1,163 @@
+"""Corrects build_info in a copy of a wheel, and refuses to make it lie."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+
+from packaging.version import Version
+
+from tfrefit.core.console import warn
+from tfrefit.core.errors import Problem, RefitError, Refusal, nearest
+from tfrefit.core.versions import Capability, short
+from tfrefit.machine.model import OperatingSystem
+from tfrefit.machine.nvidia import cudnn_file, library_file
+from tfrefit.wheel.archive import WheelArchive, open_wheel
+from tfrefit.wheel.build_info import BuildInfo, is_plain, read_build_info, render_build_info
+from tfrefit.wheel.claims import (
+    KNOWN_KEYS,
+    Claim,
+    Verdict,
+    judge,
+    spell_capabilities,
+    spell_cuda,
+    spell_cudnn,
+    uses_dll_suffixes,
+)
+from tfrefit.wheel.evidence import cuda_version_in
+from tfrefit.wheel.inspection import Inspection, doubts_about_config, inspect_package
+from tfrefit.wheel.repack import repack, with_local_version
+
+_FLAG_FOR = {"cuda_compute": "--compute LIST", "cudnn": "--cudnn DIR", "cuda": "--cuda DIR"}
+
+
+@dataclass(frozen=True)
+class Correction:
+    wheel: Path
+    before: Mapping[str, object]
+    changes: tuple[Claim, ...]  # The new values, each with the evidence for it.
+
+
+def expected_values(
+    build_info: Mapping[str, object],
+    *,
+    cuda: Version,
+    cudnn: Version,
+    capabilities: Collection[Capability],
+    os: OperatingSystem,
+) -> dict[str, object]:
+    """What the keys that this era has should say of a toolchain, with PTX for the highest capability."""
+    expected: dict[str, object] = {
+        "is_cuda_build": True,
+        "cuda_compute_capabilities": spell_capabilities(capabilities, sorted(capabilities)[-1:]),
+        "cudart_dll_name": library_file("cudart", cuda, os),
+        "cudnn_dll_name": cudnn_file(cudnn.major, os),
+    }
+    for key in ("cuda_version", "cuda_version_number"):
+        expected[key] = spell_cuda(cuda, as_dll_suffix=uses_dll_suffixes(key, os))
+    for key in ("cudnn_version", "cudnn_version_number"):
+        expected[key] = spell_cudnn(cudnn, as_dll_suffix=uses_dll_suffixes(key, os))
+    # From 2.18 it names the toolkit's update too, which is not the patch number of any of its parts.
+    written = cuda_version_in(build_info.get("cuda_version"))
+    if written and len(written.release) > 2 and short(written) == short(cuda):
+        expected["cuda_version"] = build_info["cuda_version"]
+    return {key: value for key, value in expected.items() if key in build_info}
+
+
+def _allowed_keys(info: BuildInfo, os: OperatingSystem) -> list[str]:
+    """Those in the file, and those that a file of its form and OS has in other releases."""
+    foreign = (
+        ("cuda_version", "cudnn_version", "cuda_compute_capabilities", "cpu_compiler", "is_tensorrt_build")
+        if info.dictionary is None
+        else ("cuda_version_number", "cudnn_version_number", "msvcp_dll_name")
+    )
+    known = (key for key in KNOWN_KEYS if key not in foreign and (os == "windows" or "_dll_" not in key))
+    return sorted({*info.values, *known})
+
+
+def _rebuild(key: str, inspection: Inspection) -> str:
+    flag = next((f" {flag}" for start, flag in _FLAG_FOR.items() if key.startswith(start)), "")
+    configure = f"tf-refit configure --tag v{inspection.needs.version.base_version}"
+    return f"Editing build_info does not change what the binaries load. Rebuild: {configure}{flag} build test"
+
+
+def _problem(key: str, value: object, allowed: list[str], inspection: Inspection) -> Problem | None:
+    if key not in allowed:
+        guess = nearest(key, allowed)
+        advice = f"Did you mean {guess}?" if guess else f"Its keys are: {', '.join(allowed)}."
+        return Problem(f"This build_info has no key {key!r}.", advice)
+    if not is_plain(value):
+        return Problem(f"{key} cannot hold a {type(value).__name__}.", "Give text, true, false or a list.")
+    claim = judge(key, value, inspection.evidence)
+    if claim.verdict is Verdict.CONTRADICTED:
+        return Problem(f"{key} cannot be {value!r}: {claim.evidence}.", _rebuild(key, inspection))
+    return None
+
+
+def _changes(
+    info: BuildInfo, inspection: Inspection, values: Mapping[str, object], correct: bool
+) -> dict[str, object]:
+    allowed = _allowed_keys(info, inspection.needs.os)
+    problems = [problem for item in values.items() if (problem := _problem(*item, allowed, inspection))]
+    changes = {
+        key: value for key, value in values.items() if key not in info.values or info.values[key] != value
+    }
+    for claim in inspection.claims if correct else ():
+        if claim.key in values:
+            continue
+        if claim.correction is not None:
+            changes[claim.key] = claim.correction
+        elif claim.verdict is Verdict.CONTRADICTED:
+            problems.append(Problem(f"{claim}.", f"Say which it is, with --set {claim.key}=VALUE."))
+    if problems:
+        raise Refusal("build_info was not changed, and nothing was written:", problems)
+    return changes
+
+
+def _corrected(
+    archive: WheelArchive, values: Mapping[str, object], correct: bool
+) -> tuple[Inspection, dict[str, object], dict[str, bytes]]:
+    """The wheel as it is, the values that change, and the members to replace."""
+    inspection, info, name = inspect_package(archive), read_build_info(archive), archive.build_info_name()
+    if doubt := next(doubts_about_config(archive, inspection.evidence), None):
+        raise RefitError(f"The evidence in {archive.origin} cannot be trusted: {doubt}.", archive.remedy)
+    changes = _changes(info, inspection, values, correct)
+    if info.code_lines:
+        warn(f"The code in build_info.py, from line {info.code_lines[0]}, is left out of the copy.")
+    text = render_build_info(info.updated(changes)) if changes or info.code_lines else archive.read(name)
+    return inspection, changes, {name: text}
+
+
+def correct_wheel(wheel: Path, out_dir: Path, values: Mapping[str, object]) -> Correction:
+    """Sets `values`, and whatever else the evidence shows to be wrong."""
+    with open_wheel(wheel) as archive:
+        inspection, changes, replaced = _corrected(archive, values, correct=True)
+        copy = repack(archive, out_dir, replaced)
+    claims = tuple(judge(key, value, inspection.evidence) for key, value in changes.items())
+    return Correction(copy, inspection.build_info, claims)
+
+
+def rewrite_wheel(
+    wheel: Path,
+    out_dir: Path,
+    *,
+    values: Mapping[str, object] = MappingProxyType({}),
+    correct: bool = True,
+    local_version: str | None = None,
+    extra_metadata: Mapping[str, bytes] = MappingProxyType({}),
+    honest_platform: bool = False,
+) -> Path:
+    """The same for a build, which also names its wheel and adds files to .dist-info."""
+    with open_wheel(wheel) as archive:
+        inspection, _, replaced = _corrected(archive, values, correct)
+        version = with_local_version(inspection.needs.version, local_version) if local_version else None
+        return repack(
+            archive,
+            out_dir,
+            replaced,
+            version=version,
+            extra_metadata=extra_metadata,
+            honest_platform=honest_platform,
+        )

@@ -1,0 +1,129 @@
+"""The official GPU wheels on PyPI, from configs/official.toml."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+from packaging.version import Version
+
+from tfrefit.core.data import load_table
+from tfrefit.core.versions import Capability, short, within
+from tfrefit.machine.model import OperatingSystem
+from tfrefit.machine.nvidia import cudnn_file, library_file, ships
+from tfrefit.wheel.model import DRIVER, NeededLibrary, Needs
+
+
+@dataclass(frozen=True)
+class Row:
+    os: OperatingSystem
+    name: str
+    read: tuple[Version, ...]  # The releases whose real wheels gave this row.
+    releases: Mapping[Version, str]  # Those that the row stands for, and their Pythons.
+    cuda: Version
+    cudnn: Version
+    sass: tuple[Capability, ...]
+    ptx: tuple[Capability, ...]
+    at_import: tuple[str, ...] = ()
+    cpu_flags: tuple[str, ...] = ()
+    glibc: Version | None = None
+    glibcxx: Version | None = None
+    pip_libraries: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Table:
+    on_demand: Mapping[str, str]
+    wheels: tuple[Row, ...]
+
+
+def rows(os: OperatingSystem) -> list[Row]:
+    return [row for row in load_table("official", _Table).wheels if row.os == os]
+
+
+@cache
+def _nearest_row(version: Version, os: OperatingSystem) -> Row:
+    """The row of this release, else of the one before it in its line, else of the nearest line."""
+    by_release = {release: row for row in rows(os) for release in row.releases}
+    line = [release for release in by_release if short(release) == short(version)] or list(by_release)
+    base = Version(version.base_version)
+    return by_release[max((release for release in line if release <= base), default=min(line))]
+
+
+def on_demand_names(tensorflow: Version, cuda: Version) -> list[str]:
+    """What TensorFlow opens by name before it uses a GPU, unless its binaries import it."""
+    table = load_table("official", _Table).on_demand
+    names = (name for name, releases in table.items() if within(tensorflow, releases))
+    return [name for name in names if name == "cudnn" or ships(name, cuda)]
+
+
+def _libraries(
+    at_import: Iterable[str], tensorflow: Version, os: OperatingSystem, cuda: Version, cudnn: Version
+) -> tuple[NeededLibrary, ...]:
+    special = {"driver": DRIVER[os], "cudnn": cudnn_file(cudnn.major, os)}
+    first = list(at_import)
+    return tuple(
+        NeededLibrary(
+            name if "." in name else special.get(name) or library_file(name, cuda, os), name in first
+        )
+        for name in dict.fromkeys([*first, "driver", *on_demand_names(tensorflow, cuda)])
+    )
+
+
+@cache
+def libraries_for(
+    tensorflow: Version, os: OperatingSystem, cuda: Version, cudnn: Version
+) -> tuple[NeededLibrary, ...]:
+    """What a build of that release on that toolchain would load."""
+    return _libraries(_nearest_row(tensorflow, os).at_import, tensorflow, os, cuda, cudnn)
+
+
+def _pythons(row: Row, version: Version) -> tuple[Version, ...]:
+    listed = max((release for release in row.releases if release <= version), default=min(row.releases))
+    return tuple(map(Version, row.releases[listed].split()))
+
+
+@cache
+def official_needs(version: Version, os: OperatingSystem, python: Version | None = None) -> Needs | None:
+    """None where the line has no GPU wheel for this OS. A patch that is not listed gets its line's row.
+
+    `pythons` holds `python` alone if there is a wheel for it, else all that have one.
+    """
+    row = _nearest_row(version, os)
+    if short(min(row.releases)) != short(version):
+        return None
+    pythons = _pythons(row, version)
+    return Needs(
+        name=row.name,
+        version=version,
+        os=os,
+        pythons=tuple(each for each in pythons if python and short(each) == short(python)) or pythons,
+        cuda=row.cuda,
+        cudnn=row.cudnn,
+        libraries=_libraries(row.at_import, version, os, row.cuda, row.cudnn),
+        sass=row.sass,
+        ptx=row.ptx,
+        cpu_flags=row.cpu_flags,
+        glibc=row.glibc,
+        glibcxx=row.glibcxx,
+        run_paths=tuple(f"nvidia/{library}/lib" for library in row.pip_libraries),
+    )
+
+
+@cache
+def _worth_offering(os: OperatingSystem) -> tuple[Needs, ...]:
+    offered = []
+    for row in rows(os):
+        served: set[Version] = set()
+        for release in sorted(row.releases, reverse=True):
+            needs = official_needs(release, os)
+            if needs and not served.issuperset(needs.pythons):
+                served.update(needs.pythons)
+                offered.append(needs)
+    return tuple(sorted(offered, key=lambda needs: needs.version, reverse=True))
+
+
+def official_releases(os: OperatingSystem) -> list[Needs]:
+    """Newest first: each line's last patch, and earlier ones that serve other Pythons or GPUs."""
+    return list(_worth_offering(os))

@@ -1,0 +1,111 @@
+"""Writes a changed copy of a wheel. Only the changed members are compressed, or even read."""
+
+from __future__ import annotations
+
+import io
+import re
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from tfrefit.core.errors import RefitError
+from tfrefit.core.files import atomic_file
+from tfrefit.core.versions import version_or_none
+from tfrefit.wheel.archive import WheelArchive, add_member, copy_member
+from tfrefit.wheel.record import SIGNATURES, Entry, entry_for, read_record, render_record
+
+_PORTABLE_TAG = re.compile(r"(?:many|musl)linux(?:1|2010|2014|_[0-9]+_[0-9]+)_")
+
+
+def with_local_version(version: Version, local: str) -> Version:
+    labelled = version_or_none(f"{version.public}+{local}")
+    if labelled is None:
+        raise RefitError(
+            f"{local!r} is not a local version.", "Use letters, digits and dots, like cu122.sm86."
+        )
+    return labelled
+
+
+def _plain_platforms(tags: str) -> str:
+    return ".".join(dict.fromkeys(_PORTABLE_TAG.sub("linux_", tags).split(".")))
+
+
+def _file_name(wheel: Path, version: Version | None, honest_platform: bool) -> str:
+    if not version and not honest_platform:
+        return wheel.name
+    try:
+        parse_wheel_filename(wheel.name)
+    except (InvalidWheelFilename, InvalidVersion) as error:
+        raise RefitError(f"{wheel.name} is not named as a wheel.", "Give it back its first name.") from error
+    name, old_version, *middle, platforms = wheel.stem.split("-")
+    platforms = _plain_platforms(platforms) if honest_platform else platforms
+    return "-".join([name, str(version or old_version), *middle, platforms]) + ".whl"
+
+
+def _honest_tags(text: bytes) -> bytes:
+    lines = []
+    for line in text.decode(errors="replace").splitlines():
+        start, _, platforms = line.rpartition("-")
+        lines.append(f"{start}-{_plain_platforms(platforms)}" if line.startswith("Tag:") else line)
+    return "".join(f"{line}\n" for line in dict.fromkeys(lines)).encode()
+
+
+def _renamed(path: str, version: Version | None) -> str:
+    """NAME-VERSION.dist-info and NAME-VERSION.data carry the version."""
+    return re.sub(r"\A([^/]+)-[^/-]+(\.(?:dist-info|data)/)", rf"\1-{version}\2", path) if version else path
+
+
+def _entry(archive: WheelArchive, name: str, record: Mapping[str, Entry]) -> Entry:
+    """A listed hash is kept even if wrong, so that a damaged member does not come out looking whole."""
+    listed = record.get(archive.recorded_name(name))
+    if listed and listed.hash:
+        return listed
+    with archive.open(name) as stream:
+        return entry_for(stream)
+
+
+def repack(
+    archive: WheelArchive,
+    out_dir: Path,
+    replaced: Mapping[str, bytes],
+    *,
+    version: Version | None = None,
+    extra_metadata: Mapping[str, bytes] = MappingProxyType({}),
+    honest_platform: bool = False,
+) -> Path:
+    target = out_dir / _file_name(archive.origin, version, honest_platform)
+    if target.exists() and target.samefile(archive.origin):
+        raise RefitError(
+            f"The copy would replace {archive.origin} itself.", "Choose another directory with --out."
+        )
+    metadata, wheel_file = archive.metadata_file("METADATA"), archive.metadata_file("WHEEL")
+    if not metadata or not wheel_file:
+        raise RefitError(f"{archive.origin} has no .dist-info with METADATA and WHEEL.", archive.remedy)
+    dist_info = metadata.partition("/")[0]
+    contents = dict(replaced) | {f"{dist_info}/{file}": data for file, data in extra_metadata.items()}
+    if version:
+        line = f"Version: {version}".encode()
+        contents[metadata] = re.sub(rb"(?im)^Version:[^\r\n]*", line, archive.read(metadata), count=1)
+    if honest_platform:
+        contents[wheel_file] = _honest_tags(archive.read(wheel_file))
+
+    record, entries = read_record(archive), []
+    dropped = {f"{dist_info}/{file}" for file in ("RECORD", *SIGNATURES)}
+    # By name, whatever order the packer's directory listing had; .dist-info goes last, as is the custom.
+    names = sorted({*archive.sizes, *contents} - dropped, key=lambda name: (name.startswith(dist_info), name))
+    with atomic_file(target) as draft, zipfile.ZipFile(draft, "w") as copy:
+        for name in names:
+            path = _renamed(archive.recorded_name(name) if name in archive.sizes else name, version)
+            if name in contents:
+                add_member(copy, path, contents[name])
+                entries.append((path, entry_for(io.BytesIO(contents[name]))))
+            else:
+                copy_member(copy, path, archive, name)
+                entries.append((path, _entry(archive, name, record)))
+        record_path = _renamed(f"{dist_info}/RECORD", version)
+        add_member(copy, record_path, render_record([*entries, (record_path, Entry("", ""))]))
+    return target
