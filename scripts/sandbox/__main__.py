@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.request import getproxies
 
 from sandbox import parts
-from sandbox.store import ROOT, conda_env
+from sandbox.store import ROOT
 from tfrefit.core.console import say
 from tfrefit.core.errors import RefitError
 from tfrefit.core.settings import load_settings
@@ -21,14 +21,10 @@ from tfrefit.plan.verdict import judge
 from tfrefit.source.fetch import fetch
 
 COMPUTE_WITHOUT_GPU = "6.1,8.6"
-PYTHONS_OF_TAG = ((3, 9), (3, 10), (3, 11))
 
 
 def toolchain_settings() -> dict[str, object]:
-    python = sys.executable
-    if sys.version_info[:2] not in PYTHONS_OF_TAG:
-        python = str(conda_env("python-3.11", "python=3.11", size="0.2 GB") / "bin" / "python")
-    chosen: dict[str, object] = {"tag": parts.TAG, "python": python}
+    chosen: dict[str, object] = {"tag": parts.TAG, "python": str(parts.python())}
     settings = load_settings(chosen)
     machine = resolve(snapshot_for(settings))
     if not (settings.compute or machine.gpus):

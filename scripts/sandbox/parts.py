@@ -1,5 +1,6 @@
 """The toolchain, Bazel, source and wheels that the demo and the tests share."""
 
+import sys
 from pathlib import Path
 
 from sandbox.debian import debian_source
@@ -23,6 +24,13 @@ def _unpack(archive: Path, directory: Path) -> None:
 def cuda() -> Path:
     """A conda prefix with CUDA 12.2, cuDNN 8.9 and cuobjdump."""
     return conda_env("cuda-12.2", "cuda-version=12.2", *CUDA_PACKAGES, "cudnn=8.9", size="3.6 GB")
+
+
+def python() -> Path:
+    """Python 3.11, which both TensorFlow 2.14 and the newest releases take."""
+    if sys.version_info[:2] == (3, 11):
+        return Path(sys.executable)
+    return conda_env("python-3.11", "python=3.11", size="0.2 GB") / "bin" / "python"
 
 
 def bazel(version: str = "6.5.0") -> Path:

@@ -9,13 +9,15 @@ from tfrefit.build.plan import Plan, environment_of, places_of
 from tfrefit.core.console import say
 from tfrefit.core.environments import create_environment, install, interpreter_of
 from tfrefit.core.files import atomic_directory, discard, locked, write_file
+from tfrefit.plan.layout import all_links
 from tfrefit.plan.model import Recipe
 
 # TensorFlow's rules would obey these, from the shell, over the plan.
 _STRAY_PREFIXES = ("TF_", "TFREFIT_", "HERMETIC_", "LOCAL_CUD", "LOCAL_NCCL", "GCC_HOST_", "TWINE_")
 _STRAY_NAMES = (
     "CC", "CXX", "CLANG_CUDA_COMPILER_PATH", "CUDA_TOOLKIT_PATH", "CUDNN_INSTALL_PATH", "NCCL_INSTALL_PATH",
-    "NCCL_HDR_PATH", "TENSORRT_INSTALL_PATH", "PYTHON_BIN_PATH", "PYTHON_LIB_PATH", "PYTHONPATH", "PYTHONHOME",
+    "NCCL_HDR_PATH", "TENSORRT_INSTALL_PATH", "PYTHON_BIN_PATH", "PYTHON_LIB_PATH", "PYTHONPATH",
+    "PYTHONHOME",
 )  # fmt: skip
 
 
@@ -38,12 +40,12 @@ def ensure_environment(plan: Plan) -> None:
 
 
 def ensure_links(recipe: Recipe) -> None:
-    root = Path(places_of(recipe).links)
+    root, links = Path(places_of(recipe).links), all_links(recipe)
     with locked(root):
-        if all((root / name).is_symlink() for name in recipe.links):
+        if all((root / name).is_symlink() for name in links):
             return
         with atomic_directory(root) as draft:
-            for name, target in recipe.links.items():
+            for name, target in links.items():
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 (draft / name).symlink_to(target)
 

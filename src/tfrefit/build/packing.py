@@ -20,6 +20,7 @@ from tfrefit.core.errors import StepFailed
 from tfrefit.core.files import atomic_file, remove_tree, sha256_of
 from tfrefit.core.home import Area, home
 from tfrefit.core.process import stream
+from tfrefit.core.secrets import redact
 from tfrefit.plan.bazelrc import render_bazelrc
 from tfrefit.wheel.correction import rewrite_wheel
 from tfrefit.wheel.inspection import inspect_wheel
@@ -29,6 +30,9 @@ def manifest_of(plan: Plan) -> Manifest:
     recipe, packaging = plan.recipe, packaging_of(plan)
     # Without the home's path, equal inputs give equal wheels wherever they are built.
     rc = render_bazelrc(recipe, places_of(recipe)).replace(home().as_posix(), "$TFREFIT_HOME")
+    # Headers are where people put the credentials of a cache.
+    own = [redact(line) for line in plan.own_options if "header" not in line]
+    options = [line for line in [*rc.splitlines(), *own] if line.strip() and not line.startswith("#")]
     parts = (recipe.cudnn, recipe.nccl, recipe.tensorrt)
     libraries = [*recipe.cuda.libraries.values(), *(part.library for part in parts if part and part.library)]
     return Manifest(
@@ -54,7 +58,7 @@ def manifest_of(plan: Plan) -> Manifest:
         library_dirs=tuple(dict.fromkeys(os.path.dirname(library) for library in libraries)),
         patches={patch.name: patch.sha256 for patch in recipe.patches},
         targets=packaging.targets,
-        flags=(*(line for line in rc.splitlines() if line and not line.startswith("#")), *packaging.flags),
+        flags=(*options, *packaging.flags),
         tool_version=__version__,
     )
 

@@ -54,6 +54,12 @@ class Plan:
         return self.work / "tensorflow"
 
     @property
+    def own_options(self) -> tuple[str, ...]:
+        """The lines of the .bazelrc.user that someone has put in the workspace."""
+        path = self.workspace / ".bazelrc.user"
+        return tuple(path.read_text(errors="replace").splitlines()) if path.is_file() else ()
+
+    @property
     def output_base(self) -> Path:
         return (Path(self.output_root) if self.output_root else Area.BAZEL_OUTPUT.path) / self.key
 
@@ -69,5 +75,5 @@ def places_of(recipe: Recipe) -> Places:
         python=interpreter_of(environment).as_posix(),
         site_packages=(environment / library / "site-packages").as_posix(),
         tools=scripts_directory(environment).as_posix(),
-        links=(Area.ENVIRONMENTS.path / f"links-{fingerprint(recipe.links)}").as_posix(),
+        links=(Area.ENVIRONMENTS.path / f"links-{fingerprint(recipe.links, recipe.merges)}").as_posix(),
     )

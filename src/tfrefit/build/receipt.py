@@ -20,7 +20,8 @@ class _Receipt:
 
 
 def _path(plan: Plan) -> Path:
-    key = fingerprint(__version__, plan.key, replace(plan.recipe, reasons=(), warnings=()), plan.out)
+    recipe = replace(plan.recipe, reasons=(), warnings=())
+    key = fingerprint(__version__, plan.key, recipe, plan.own_options, plan.out)
     return Area.RESULTS.path / "builds" / f"{key}.json"
 
 

@@ -14,6 +14,7 @@ from tfrefit.core.console import warn
 from tfrefit.core.documents import load_cached, save_cached
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import atomic_directory, discard, write_file
+from tfrefit.core.home import OWNER_MARK
 from tfrefit.core.process import run_or_fail
 from tfrefit.patching.apply import apply_patches
 from tfrefit.plan.bazelrc import render_bazelrc, tree_files
@@ -108,6 +109,9 @@ def _set_aside_if_changed(plan: Plan) -> None:
 def prepare_to_build(plan: Plan) -> None:
     _set_aside_if_changed(plan)
     configure_workspace(plan)
+    if plan.output_root:  # Outside the home, `clean` frees only what it is told of and finds marked.
+        write_file(plan.work / "output-base", f"{plan.output_base}\n")
+        write_file(plan.output_base / OWNER_MARK, "")
     ensure_environment(plan)
     ensure_links(plan.recipe)
     for script in plan.recipe.setup_scripts:

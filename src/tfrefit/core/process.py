@@ -63,7 +63,7 @@ def _die_with_parent() -> Callable[[], object] | None:
 
 
 @contextmanager
-def _started(
+def started(
     command: Command,
     cwd: Path | None,
     env: Mapping[str, str] | None,
@@ -104,7 +104,7 @@ def run(
 ) -> Finished:
     """Runs to the end and keeps the output. `env` replaces the whole environment."""
     try:
-        with _started(command, cwd, env, subprocess.PIPE) as child:
+        with started(command, cwd, env, subprocess.PIPE) as child:
             stdout, stderr = child.communicate(stdin, timeout)
     except subprocess.TimeoutExpired as error:
         raise StepFailed(
@@ -142,7 +142,7 @@ def stream(
     make_directory(log.parent)
     with log.open("a", encoding="utf-8", buffering=1) as record:
         record.write(f"$ {pasteable(command)}\n")
-        with _started(command, cwd, env, subprocess.STDOUT, _die_with_parent()) as child:
+        with started(command, cwd, env, subprocess.STDOUT, _die_with_parent()) as child:
             assert child.stdin and child.stdout
             child.stdin.close()
             child.stdin = None

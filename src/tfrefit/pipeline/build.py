@@ -63,9 +63,8 @@ def build(plan: Plan, jobs: int | None = None, *, skip_preflight: bool = False) 
         if wheel := finished_wheel(plan):
             say("Nothing has changed since this wheel was built.")
             return wheel
-        say(
-            f"{'Rehearsing' if plan.rehearsal else 'Building'} {plan.recipe.tag} for {plan.recipe.local_version}"
-        )
+        verb = "Rehearsing" if plan.rehearsal else "Building"
+        say(f"{verb} {plan.recipe.tag} for {plan.recipe.local_version}")
         if skip_preflight:
             prepare_to_build(plan)
         elif failed := failures(_preflight(plan, jobs)):

@@ -77,7 +77,7 @@ def _require_installed_here(recipe: Recipe, settings: Settings) -> None:
     versions = [part and part.version for part in (here.cuda, here.cudnn)]
     if here.problems or versions != [recipe.cuda.version, recipe.cudnn.version]:
         raise RefitError(
-            f"The snapshot's CUDA {recipe.cuda.version} and cuDNN {recipe.cudnn.version} are not installed here.",
+            f"The snapshot's CUDA {recipe.cuda.version} and cuDNN {recipe.cudnn.version} are not both here.",
             "Add --dry-run to see that machine's configuration, or run this on that machine.",
         )
 
@@ -103,11 +103,6 @@ def preview(settings: Settings) -> str:
     recipe = _decide(_toolchain(settings), settings, peek(settings.tag, settings.source))
     _announce(recipe)
     return render_bazelrc(recipe, places_of(recipe))
-
-
-def _default_output_root() -> str | None:
-    """Bazel's paths overrun Windows' 260 characters unless they start very near the drive's root."""
-    return f"{home().drive}\\tf-refit-out" if os.name == "nt" and len(str(home())) > 20 else None
 
 
 def _recipe_and_source(settings: Settings) -> tuple[Recipe, SourceTree]:
@@ -140,7 +135,7 @@ def configure(settings: Settings) -> Plan:
         rehearsal=settings.rehearse,
         rules=_absolute(settings.rules),
         headers=_absolute(settings.headers),
-        output_root=_absolute(settings.output_root) or _default_output_root(),
+        output_root=_absolute(settings.output_root) or recipe.output_root,
         remote_cache=settings.remote_cache,
         remote_executor=settings.remote_executor,
         offline=bundle.path if bundle else None,

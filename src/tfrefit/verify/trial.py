@@ -19,7 +19,7 @@ from tfrefit.core.environments import create_environment, install, interpreter_o
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import make_directory
 from tfrefit.core.home import Area
-from tfrefit.core.process import stream
+from tfrefit.core.process import Command, stream
 from tfrefit.core.versions import short, within
 from tfrefit.explain.logs import explain_file
 from tfrefit.machine.model import Python
@@ -59,7 +59,7 @@ def _probe(scratch: Path, package: str, manifest: Manifest | None, log: Path) ->
         search = "PATH" if os.name == "nt" else "LD_LIBRARY_PATH"
         variables[search] = os.pathsep.join(filter(None, [*folders, variables.get(search)]))
     report = scratch / "report.jsonl"
-    command = [interpreter_of(scratch / "env"), "-B", _PROBE, package, json.dumps(options), report]
+    command: Command = [interpreter_of(scratch / "env"), "-B", _PROBE, package, json.dumps(options), report]
     code = stream(command, log, lambda _: None, cwd=scratch, env=variables)
     if code:
         with log.open("a", encoding="utf-8") as text:

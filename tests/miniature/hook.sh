@@ -1,0 +1,1 @@
+# Runs inside the compile action. Tests replace it to make the build slow or fail.

@@ -1,0 +1,26 @@
+"""pack.py LIBRARY DESTINATION: a wheel with a false manylinux tag and a wrong build_info, to be corrected."""
+
+import os
+import sys
+from pathlib import Path
+
+from wheel.wheelfile import WheelFile
+
+VERSION = "@VERSION@"
+library, destination = sys.argv[1:]
+python = "cp" + os.environ["PYTHON_VERSION"].replace(".", "")
+tag, name = f"{python}-{python}-manylinux2014_x86_64", f"tfrefit_miniature-{VERSION}"
+build_info = {
+    "cuda_compute_capabilities": os.environ["CAPABILITIES"].split(","),
+    "cuda_version": os.environ["CUDA_VERSION"].split(".")[0],  # TensorFlow 2.2 does this.
+    "cudnn_version": os.environ["CUDNN_VERSION"].split(".")[0],
+    "is_cuda_build": True,
+}
+with WheelFile(Path(destination, f"{name}-{tag}.whl"), "w") as wheel:
+    wheel.writestr("tfrefit_miniature/__init__.py", "")
+    wheel.writestr("tfrefit_miniature/libminiature.so", Path(library).read_bytes())
+    wheel.writestr("tfrefit_miniature/python/platform/build_info.py", f"build_info = {build_info!r}\n")
+    wheel.writestr(
+        f"{name}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: tfrefit_miniature\nVersion: {VERSION}\n"
+    )
+    wheel.writestr(f"{name}.dist-info/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n")

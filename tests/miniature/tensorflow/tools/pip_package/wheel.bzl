@@ -1,0 +1,16 @@
+"""Leaves the wheel in wheel_house/, as TensorFlow's rule does."""
+
+def _wheel(context):
+    if context.var.get("cuda_wheel") != "true":
+        fail("build with --config=cuda_wheel")
+    house = context.actions.declare_directory("wheel_house")
+    context.actions.run_shell(
+        inputs = context.files.inputs,
+        outputs = [house],
+        arguments = [file.path for file in context.files.inputs] + [house.path],
+        command = 'source "$1" && python "$2" "$3" "$4"',
+        use_default_shell_env = True,
+    )
+    return [DefaultInfo(files = depset([house]))]
+
+wheel = rule(implementation = _wheel, attrs = {"inputs": attr.label_list(allow_files = True)})
