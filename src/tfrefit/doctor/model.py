@@ -1,0 +1,54 @@
+"""What doctor finds, and what it advises."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tfrefit.core.checks import Check, Status
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    text: str
+    blocking: bool = True  # The import fails, or a GPU is not usable.
+    path_fix: tuple[str, ...] = ()  # Directories that cure it when searched first.
+    advice: str | None = None  # A cure by hand that keeps the wheel and the toolkit.
+    libraries: tuple[str, ...] = ()  # Those that are not found, in the order of loading.
+
+
+Outcome = Finding | Check
+
+
+def passed(name: str, detail: str) -> Check:
+    return Check(name, Status.PASSED, detail)
+
+
+def not_checked(name: str, reason: str) -> Check:
+    return Check(name, Status.NOT_RUN, reason)
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """One whole way out. The remedies of a diagnosis are alternatives."""
+
+    kind: Literal["path", "manual", "release", "pip-cuda", "rebuild", "install"]
+    text: str
+    commands: tuple[str, ...] = ()  # For sh, or on Windows for cmd.exe.
+    powershell: tuple[str, ...] = ()  # The same for PowerShell, where they differ.
+    version: str | None = None  # The TensorFlow that it leads to, if it replaces the wheel.
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    subject: str
+    machine: str
+    healthy: bool
+    import_fails_at: str | None  # The first library that the import cannot find.
+    findings: tuple[Finding, ...]
+    passed: dict[str, str]
+    not_checked: dict[str, str]
+    remedies: tuple[Remedy, ...]
+    ruled_out: tuple[str, ...]  # Remedies that one might think of, and why they fail here.
+    format: int = 1

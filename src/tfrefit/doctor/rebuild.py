@@ -1,0 +1,96 @@
+"""The build that would cure a wheel's troubles on this machine, or why there is none."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+from packaging.version import Version
+
+from tfrefit.core.settings import Settings
+from tfrefit.core.versions import join_capabilities, short
+from tfrefit.doctor import shell
+from tfrefit.doctor.examination import Patient, Prospect, prospect_of
+from tfrefit.doctor.model import Finding, Remedy
+from tfrefit.doctor.releases import nearness
+from tfrefit.machine.choose import choose
+from tfrefit.machine.model import Component, Machine, Toolchain
+from tfrefit.plan.decide import decide
+from tfrefit.plan.model import Recipe
+from tfrefit.plan.needs import needs_of
+from tfrefit.plan.releases import known_tags, latest_versions
+from tfrefit.plan.verdict import judge
+from tfrefit.wheel.model import Needs
+
+_MOST_TOOLCHAINS = 24
+NEVER_CURED = {"no-driver", "driver-stub", "gpus-hidden", "msvc-runtime", "build-info"}
+
+
+def _naming(cudnn: Component, machine: Machine) -> str:
+    """What --cudnn must say to get this one."""
+    shares_root = any(other.root == cudnn.root and other.version != cudnn.version for other in machine.cudnns)
+    return str(cudnn.version) if shares_root else cudnn.root
+
+
+def _toolchains(machine: Machine) -> Iterator[tuple[Settings, Toolchain]]:
+    """Each pair of a CUDA and a cuDNN that can build, with the one that `configure` prefers first."""
+    usual = choose(machine, Settings()).cuda
+    for cuda in sorted((one for one in machine.toolkits if not one.lacks), key=lambda one: one != usual):
+        suited = choose(machine, Settings(cuda=cuda.root)).cudnn
+        for cudnn in sorted((one for one in machine.cudnns if not one.lacks), key=lambda one: one != suited):
+            settings = Settings(cuda=cuda.root, cudnn=_naming(cudnn, machine))
+            yield settings, choose(machine, settings)
+
+
+def _tags(wanted: Version) -> list[str]:
+    """The wanted release, then the last of each series, nearest first."""
+    latest = sorted(latest_versions(), key=nearness(wanted, latest_versions()))
+    own = f"v{wanted.base_version}"
+    return list(dict.fromkeys([own] * (own in known_tags()) + [f"v{version}" for version in latest]))
+
+
+def _remedy(settings: Settings, recipe: Recipe, prospect: Prospect, wanted: Needs) -> Remedy:
+    os = recipe.os
+    flags = ["--tag", recipe.tag, "--cuda", str(settings.cuda), "--cudnn", str(settings.cudnn)]
+    flags += ["--compute", join_capabilities(recipe.capabilities), "--python", recipe.python.path]
+    script = shell.command(["tf-refit", "configure", *flags, "build", "test"], os)
+    is_same = short(recipe.version) == short(wanted.version)
+    sentences = [
+        f"Rebuild {recipe.version}{'' if is_same else ', the nearest release that can be built here,'} for "
+        f"CUDA {short(recipe.cuda.version)} and cuDNN {recipe.cudnn.version} ({recipe.verdict.value}; "
+        "it takes hours), and install the wheel that `build` names.",
+        shell.path_step(prospect, os),
+        *(f"Also: {one.advice}" if one.advice else f"Beware: {one.text}" for one in prospect.obstacles),
+    ]
+    script = shell.path_fix(prospect, os) + script if not prospect.ignores_path else script
+    return Remedy("rebuild", " ".join(filter(None, sentences)), *script.variants, str(recipe.version))
+
+
+def _refusal(toolchain: Toolchain, settings: Settings) -> list[str]:
+    problems = judge(toolchain, settings).problems
+    return [f"Building {settings.tag} here: {problem.cause} {problem.next_step}" for problem in problems]
+
+
+def rebuild_remedy(
+    wanted: Needs, obstacles: list[Finding], patient: Patient
+) -> tuple[Remedy | None, list[str]]:
+    """Each candidate's wheel is put to doctor's own rules: one that cures nothing is not offered."""
+    useless = ["A rebuild does not help: its wheel would meet the same trouble."]
+    troubles = {obstacle.kind for obstacle in obstacles} - NEVER_CURED
+    if not troubles:
+        return None, useless
+    machine, tags = patient.machine, _tags(wanted.version)
+    toolchains = list(islice(_toolchains(machine), _MOST_TOOLCHAINS))
+    refusal = _refusal(choose(machine, Settings()), Settings(tag=tags[0]))
+    for tag in tags:
+        candidates = []
+        for settings, toolchain in toolchains:
+            if not judge(toolchain, replace(settings, tag=tag)).problems:
+                recipe = decide(toolchain, replace(settings, tag=tag))
+                candidates.append((settings, recipe, prospect_of(needs_of(recipe), patient)))
+        helpful = [one for one in candidates if troubles - {obstacle.kind for obstacle in one[2].obstacles}]
+        if helpful:
+            best = min(helpful, key=lambda one: len(one[2].obstacles))
+            return _remedy(*best, wanted), [] if tag == tags[0] else refusal
+    return None, useless if troubles == {"driver-too-old"} else refusal or useless

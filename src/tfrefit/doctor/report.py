@@ -1,0 +1,52 @@
+"""A diagnosis as people read it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from tfrefit.doctor.model import Diagnosis, Remedy
+
+_STOP_THE_IMPORT = {"wrong-platform", "wrong-python", "cpu-flags", "glibc", "glibcxx"}
+
+
+def _headline(diagnosis: Diagnosis) -> str:
+    kinds = {finding.kind for finding in diagnosis.findings if finding.blocking}
+    if diagnosis.import_fails_at:
+        verdict = f"will not import: it stops at {diagnosis.import_fails_at}."
+    elif kinds & _STOP_THE_IMPORT:
+        verdict = "will not import."
+    elif kinds == {"build-info"}:
+        verdict = "has been edited."
+    elif kinds:
+        verdict = "will not use the GPU as it should."
+    elif diagnosis.not_checked:
+        verdict = "is fine in all that could be checked." if diagnosis.passed else "could not be checked."
+    else:
+        verdict = "is fine: no problem found."
+    return f"{diagnosis.subject} on {diagnosis.machine} {verdict}"
+
+
+def _remedy(number: int, remedy: Remedy) -> Iterator[str]:
+    yield f"{number}. {remedy.text}"
+    yield from (f"     {line}" for line in remedy.commands)
+    if remedy.powershell:
+        yield "   or in PowerShell:"
+        yield from (f"     {line}" for line in remedy.powershell)
+
+
+def _section(title: str, lines: Iterable[str]) -> list[str]:
+    body = [f"  {line}" for line in lines]
+    return ["", title, *body] if body else []
+
+
+def render(diagnosis: Diagnosis) -> str:
+    remedies = (line for numbered in enumerate(diagnosis.remedies, 1) for line in _remedy(*numbered))
+    sections = {
+        "Problems": (f"- {finding.text}" for finding in diagnosis.findings if finding.blocking),
+        "Worth knowing": (f"- {finding.text}" for finding in diagnosis.findings if not finding.blocking),
+        "Fine": (f"- {name}: {detail}" for name, detail in diagnosis.passed.items()),
+        "Not checked": (f"- {name}: {reason}" for name, reason in diagnosis.not_checked.items()),
+        "Remedies, cheapest first (one is enough)" if len(diagnosis.remedies) > 1 else "Remedy": remedies,
+        "Ruled out": (f"- {reason}" for reason in diagnosis.ruled_out),
+    }
+    return "\n".join([_headline(diagnosis), *(line for pair in sections.items() for line in _section(*pair))])

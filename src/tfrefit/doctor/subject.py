@@ -1,0 +1,67 @@
+"""Which TensorFlow doctor is asked about."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from packaging.version import Version
+
+from tfrefit.core.errors import RefitError
+from tfrefit.core.versions import parse_version, short, version_or_none
+from tfrefit.machine.snapshot import Snapshot
+from tfrefit.plan.releases import latest_versions
+from tfrefit.wheel.inspection import inspect_wheel
+from tfrefit.wheel.model import Needs
+from tfrefit.wheel.official import official_needs
+
+_NAME_ONE = "Name one with --wheel FILE or --tensorflow VERSION"
+
+
+def _without_cuda(name: str, version: Version, snapshot: Snapshot) -> Needs:
+    return Needs(name, version, snapshot.os, snapshot.arch)
+
+
+def _official(version: Version, snapshot: Snapshot) -> Needs:
+    known = latest_versions()
+    if version.local or short(version) not in map(short, known):
+        raise RefitError(
+            f"TensorFlow {version} is not among the official releases that tf-refit knows "
+            f"({short(known[-1])} to {short(known[0])}).",
+            "Check the number, or give its wheel with --wheel FILE.",
+        )
+    needs = official_needs(version, snapshot.os)
+    # Windows after 2.10 and other processors have official wheels, but none with CUDA.
+    return needs if needs and needs.arch == snapshot.arch else _without_cuda("tensorflow", version, snapshot)
+
+
+def _installed(snapshot: Snapshot, *, is_live: bool) -> Needs:
+    installed = snapshot.tensorflow
+    if installed is None:
+        python = snapshot.python.path if snapshot.python else "Python"
+        if is_live:
+            raise RefitError(
+                f"No TensorFlow is installed for {python}.", f"{_NAME_ONE}, or another Python with --python."
+            )
+        raise RefitError("The snapshot records no installed TensorFlow.", f"{_NAME_ONE}.")
+    if is_live:
+        return inspect_wheel(Path(installed.path)).needs
+    # Its files are on the other machine, so only an official release can be known.
+    version = version_or_none(installed.version)
+    if version is None or version.local or version.is_devrelease:
+        raise RefitError(
+            f"The snapshot's {installed.name} {installed.version} is no official release.",
+            "Give its wheel with --wheel FILE.",
+        )
+    needs = _official(version, snapshot)
+    has_cuda = installed.name in ("tensorflow-gpu", needs.name)
+    return needs if has_cuda else _without_cuda(installed.name, version, snapshot)
+
+
+def needs_for(snapshot: Snapshot, wheel: str | None, tensorflow: str | None, *, is_live: bool) -> Needs:
+    if wheel is not None and tensorflow is not None:
+        raise RefitError("--wheel and --tensorflow each name a TensorFlow.", "Give one of them.")
+    if wheel is not None:
+        return inspect_wheel(Path(wheel).expanduser()).needs
+    if tensorflow is not None:
+        return _official(parse_version(tensorflow, "TensorFlow"), snapshot)
+    return _installed(snapshot, is_live=is_live)

@@ -1,0 +1,47 @@
+from __future__ import annotations
+
+from invoke.context import Context
+
+from tfrefit.tasks._command import command
+
+
+@command(
+    wheel="examine this wheel or installed package (default: the TensorFlow installed for --python)",
+    cuda="directory of a CUDA toolkit that is in no usual place",
+    cudnn="directory of a cuDNN that is in no usual place",
+    tensorflow="examine this official release, like 2.14.1",
+)
+def doctor(
+    context: Context,
+    wheel: str | None = None,
+    tensorflow: str | None = None,
+    snapshot: str | None = None,
+    python: str | None = None,
+    cuda: str | None = None,
+    cudnn: str | None = None,
+    config: str | None = None,
+    json: bool = False,
+) -> bool:
+    """Say why TensorFlow will not import or use the GPU, and how to fix it.
+
+    Nothing is imported or changed. Exits with 1 if there is a problem.
+
+    Example:
+        tf-refit doctor
+        tf-refit doctor --snapshot lab-pc.json --tensorflow 2.14.1
+    """
+    from tfrefit.core.console import result, warn
+    from tfrefit.core.documents import to_json
+    from tfrefit.core.settings import load_settings
+    from tfrefit.doctor.diagnosis import diagnose
+    from tfrefit.doctor.report import render
+    from tfrefit.doctor.subject import needs_for
+    from tfrefit.machine.snapshot import snapshot_for
+
+    settings = load_settings({"snapshot": snapshot, "python": python, "cuda": cuda, "cudnn": cudnn}, config)
+    if settings.snapshot and (python or cuda or cudnn):
+        warn("A saved snapshot is examined as it is: --python, --cuda and --cudnn do not apply.")
+    facts = snapshot_for(settings)
+    diagnosis = diagnose(needs_for(facts, wheel, tensorflow, is_live=not settings.snapshot), facts)
+    result(to_json(diagnosis) if json else render(diagnosis))
+    return diagnosis.healthy
