@@ -1,7 +1,7 @@
 """Snapshots of made-up machines, as plain dictionaries that tests may edit.
 
 linux(cuda="11.8", cudnn="8.7.0", gpus=["7.0"], compilers=["gcc 11.4.0"], python="3.10.4")
-windows(cuda="10.1", cudnn=None, gpus=["GeForce GTX 1080"]); then add_cudnn(snapshot, "7.5.0", r"C:\\tools\\cuda")
+windows(cuda="10.1", cudnn=None, gpus=["GeForce GTX 1080"]); then add_cudnn(snapshot, "7.5.0", root)
 """
 
 import json
@@ -183,3 +183,14 @@ def save(snapshot, directory):
     path = Path(directory) / f"{snapshot['name']}.json"
     path.write_text(json.dumps(snapshot))
     return path
+
+
+def write_to_disk(snapshot, under, place=Path):
+    """Creates the files and links that lie under a root; `place` maps each path to one on this machine."""
+    for path, text in snapshot["files"].items():
+        if path.startswith(str(under)):
+            place(path).parent.mkdir(parents=True, exist_ok=True)
+            place(path).write_text(text or "")
+    for path, target in snapshot["links"].items():
+        if path.startswith(str(under)):
+            place(path).symlink_to(target)

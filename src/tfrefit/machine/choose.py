@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -43,9 +44,7 @@ def _as_version(wanted: str) -> Version | None:
     return version_or_none(wanted) if re.fullmatch(r"[vV]?[0-9]+(\.[0-9]+)*", wanted) else None
 
 
-def _matching(
-    machine: Machine, installs: Sequence[Install], setting: str, wanted: str | None
-) -> list[Install]:
+def _matching(machine: Machine, installs: Sequence[Install], wanted: str | None) -> list[Install]:
     """Those that a setting, which is a version or a directory, allows."""
     if not wanted or wanted.lower() in _ANY_INSTALLED:
         return list(installs)
@@ -57,7 +56,7 @@ def _matching(
             if all(a == b for a, b in zip(one.version.release, version.release, strict=False))
         ]
     view = FileView(Snapshot(1, machine.os, links=machine.links))
-    directory = wanted if view.is_absolute(view.normalise(wanted)) else machine.named.get(setting, wanted)
+    directory = wanted if view.is_absolute(view.normalise(wanted)) else os.path.abspath(wanted)
 
     def is_named(one: Install) -> bool:
         library = one.library if isinstance(one, Component) else None
@@ -96,7 +95,7 @@ def _pick(
     faults: Callable[[Install], Faults],
     notes: _Notes,
 ) -> Install | None:
-    allowed = _matching(machine, installs, name.lower(), wanted)
+    allowed = _matching(machine, installs, wanted)
     chosen = _best(allowed, faults)
     if chosen is None:
         notes.problems.append(_absent(name, wanted, installs))
@@ -149,7 +148,7 @@ def _driver_shortfall(machine: Machine, cuda: CudaToolkit) -> Version | None:
 def _toolkit_faults(machine: Machine, settings: Settings, cuda: CudaToolkit) -> Faults:
     capabilities = settings.compute or [gpu.capability for gpu in machine.gpus if gpu.capability]
     beyond = [str(one) for one in sorted(set(capabilities)) if not nvidia.can_target(cuda.version, one)]
-    cudnns = _matching(machine, machine.cudnns, "cudnn", settings.cudnn)
+    cudnns = _matching(machine, machine.cudnns, settings.cudnn)
     has_cudnn = any(not cudnn.lacks and not _mismatch(cudnn, cuda) for cudnn in cudnns)
     has_compiler = any(nvidia.accepts_compiler(cuda.version, compiler) for compiler in machine.compilers)
     return (
@@ -192,13 +191,13 @@ def _component(
 def _warn_about(machine: Machine, cuda: CudaToolkit, notes: _Notes) -> None:
     if needed := _driver_shortfall(machine, cuda):
         notes.warnings.append(
-            f"Driver {machine.driver} is too old for CUDA {short(cuda.version)}, which needs {needed}. The wheel "
-            "can be built, but will not use the GPU until the driver is newer"
+            f"Driver {machine.driver} is too old for CUDA {short(cuda.version)}, which needs {needed}. "
+            "The wheel can be built, but will not use the GPU until the driver is newer"
             + ("." if machine.os == "windows" else " or NVIDIA's compatibility package is installed.")
         )
     if not any(nvidia.accepts_compiler(cuda.version, compiler) for compiler in machine.compilers):
         notes.warnings += [
-            f"{compiler.path} would do for CUDA {short(cuda.version)} but has no C++ front end: install its g++."
+            f"{compiler.path} would do, but has no C++ front end: install its g++."
             for compiler in machine.c_only_compilers
             if nvidia.accepts_compiler(cuda.version, compiler)
         ]

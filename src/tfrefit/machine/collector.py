@@ -41,20 +41,21 @@ VERSIONED_ROOT_VARIABLE = re.compile(r"CUDA_PATH_V\d+_\d+$", re.I)
 COMPILER_VARIABLES = ["GCC_HOST_COMPILER_PATH", "CLANG_CUDA_COMPILER_PATH", "CC"]
 OTHER_VARIABLES = [
     "PATH", "LD_LIBRARY_PATH", "TF_CUDA_PATHS", "CUDA_VISIBLE_DEVICES", "VIRTUAL_ENV", "WSL_DISTRO_NAME",
-    "SYSTEMROOT", "BAZEL_SH", "BAZEL_VC", "BAZEL_VS",
+    "LIBRARY_PATH", "SYSTEMROOT", "BAZEL_SH", "BAZEL_VC", "BAZEL_VS",
 ]  # fmt: skip
 OFTEN_MISSPELT = ["CUDA_PATH", "CUDA_HOME", "CUDNN_PATH", "CUDNN_HOME", "LD_LIBRARY_PATH"]
 
 SUBDIRECTORIES = [
-    "", "bin", "bin/x64", "bin/[0-9]*", "bin/[0-9]*/x64",
+    "", "bin", "bin/x64", "bin/x86_64", "bin/[0-9]*", "bin/[0-9]*/x64",
     "include", "include/cuda", "include/*-linux-gnu", "include/[0-9]*",
     "lib", "lib64", "lib/x64", "lib/*-linux-gnu", "lib/[0-9]*", "lib/[0-9]*/x64",
     "lib/stubs", "lib64/stubs", "lib/*-linux-gnu/stubs",
-    "targets/*/include", "targets/*/lib", "targets/*/lib/stubs", "extras/CUPTI/*",
+    "compat", "targets/*/include", "targets/*/lib", "targets/*/lib/stubs", "extras/CUPTI/*",
     "nvvm/libdevice", "share/cuda", "lib/nvidia-cuda-toolkit/bin", "lib/nvidia-cuda-toolkit/libdevice",
 ]  # fmt: skip
 BELOW_ROOT = re.compile(
-    r"(?:[\\/]targets[\\/][^\\/]+)?[\\/](?:bin|include|lib|lib64)(?:[\\/](?:x64|[\d.]+|\w+-linux-gnu)){0,2}$",
+    r"(?:[\\/]targets[\\/][^\\/]+)?[\\/](?:bin|include|lib|lib64)"
+    r"(?:[\\/](?:x64|x86_64|[\d.]+|\w+-linux-gnu)){0,2}$",
     re.I,
 )
 LIBRARY = re.compile(
@@ -71,8 +72,7 @@ TOOLKIT_FILE = re.compile(
     re.I | re.X,
 )
 VERSION_MACRO = re.compile(
-    r"^[ \t]*#[ \t]*define[ \t]+(?:CUDA_VERSION|(?:CUDNN|NCCL|NV_TENSORRT|TRT)_(?:MAJOR|MINOR|PATCH)\w*)[ \t]+\S+",
-    re.M,
+    r"#[ \t]*define[ \t]+(?:CUDA_VERSION|(?:CUDNN|NCCL|NV_TENSORRT|TRT)_(?:MAJOR|MINOR|PATCH)\w*)[ \t]+\S+"
 )
 PACKAGE = re.compile(
     r"((?:tensorflow|tf_nightly|tensorrt|nvidia_)\w*|numpy|protobuf)-(\d[^-]*?)(?:-py[\d.]+)?\.(?:dist|egg)-info$",
@@ -82,6 +82,7 @@ TENSORFLOW_PACKAGE = re.compile(r"(?:tensorflow|tf-nightly)(?:-(?:gpu|cpu|intel|
 CONDA_PACKAGE = re.compile(
     r"(?:cudatoolkit|cuda-version|cuda-cudart|(?:lib)?cudnn|nccl|tensorflow[-a-z]*)-\d.*\.json$"
 )
+WRAPPED_NVCC = re.compile(r"""(?<![\w})])(/[^\s"';=$]{1,4096}/nvcc)\b""")
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 # Any Python, 2.7 included. The first line keeps a json.py in the working directory from being run.
@@ -89,7 +90,8 @@ PYTHON_PROBE = """
 import sys; sys.path[:] = [entry for entry in sys.path if entry]
 import json, sysconfig
 print(json.dumps({"path": sys.executable, "version": "%d.%d.%d" % sys.version_info[:3], "search": sys.path,
-    "site_packages": sysconfig.get_path("purelib"), "prefixes": [sys.prefix, getattr(sys, "base_prefix", "")]}))
+    "site_packages": sysconfig.get_path("purelib"), "bits": 64 if sys.maxsize > 2 ** 32 else 32,
+    "prefixes": [sys.prefix, getattr(sys, "base_prefix", "")]}))
 """
 # In a process of its own, since a broken driver can hang or crash its caller.
 GPU_PROBE = """
@@ -182,6 +184,7 @@ class Files:
     def __init__(self) -> None:
         self.files = {}  # type: Dict[str, Optional[str]]
         self.links = {}  # type: Dict[str, str]
+        self.runs_nvcc = True
         self._real = {}  # type: Dict[str, str]
         self._scanned = set()  # type: Set[Tuple[str, str]]
 
@@ -233,26 +236,26 @@ class Files:
 
     def _nvcc_lines(self, path: str) -> Optional[str]:
         script = read(path, 16 * 1024)
-        for target in (
-            re.findall(r"""(?<![\w})])(/[^\s"';=$]+/nvcc)\b""", script) if script[:2] == "#!" else []
-        ):
+        for target in WRAPPED_NVCC.findall(script if script.startswith("#!") else ""):
             if os.path.isfile(target) and os.path.realpath(target) != path:
                 self.scan(os.path.dirname(target))
                 return "exec {}\n".format(target)
-        self.scan(os.path.dirname(path))  # Where a link on PATH led here.
-        found = re.search(r"Cuda compilation tools, release .*\d", output_of([path, "--version"]))
+        banner = output_of([path, "--version"]) if self.runs_nvcc else ""
+        found = re.search(r"Cuda compilation tools, release .*\d", banner)
         return found.group(0) + "\n" if found else None
 
     def scan(self, directory: str) -> None:
         """Notes what matters in the directory, then in the rest of any install that it is part of."""
-        if self._is_new("directory", directory):
-            names = [name for name in names_in(directory) if LIBRARY.match(name) or TOOLKIT_FILE.match(name)]
-            for name in names:
-                self.note(os.path.join(directory, name))
-            homes = {os.path.dirname(self.follow(os.path.abspath(os.path.join(directory, n)))) for n in names}
-            for home in sorted(homes | {self.follow(os.path.abspath(directory))}) if names else []:
-                if BELOW_ROOT.search(home):
-                    self.scan_root(BELOW_ROOT.sub("", home) + os.sep)
+        if not self._is_new("directory", directory):
+            return
+        directory = self.follow(os.path.abspath(directory))
+        for name in names_in(directory):
+            if LIBRARY.match(name) or TOOLKIT_FILE.match(name):
+                path = os.path.join(directory, name)
+                self.note(path)
+                for home in (directory, os.path.dirname(self.follow(path))):
+                    if BELOW_ROOT.search(home):
+                        self.scan_root(BELOW_ROOT.sub("", home) + os.sep)
 
     def scan_root(self, root: str) -> None:
         if not self._is_new("root", root):
@@ -268,22 +271,25 @@ class Files:
         parent, name = os.path.split(os.path.abspath(root))
         if WINDOWS and name.lower() == "library":
             self.scan_root(parent)
-        if os.path.basename(parent) == "nvidia" and os.path.dirname(parent).endswith("-packages"):
+        if os.path.basename(parent) == "nvidia":
             self.scan_packages(os.path.dirname(parent))
 
     def scan_named(self, directory: str) -> None:
-        """People name a root, one of its folders, or the place where pip put NVIDIA's wheels."""
+        """People name a root, one of its folders, or where pip put NVIDIA's wheels."""
         self.scan_root(directory)
         self.scan_root(re.sub(r"/lib/cuda/?$", "", directory))
-        self.scan_packages(re.sub(r"[\\/]nvidia[\\/]?$", "", directory))
+        inner = matches(directory, "lib/python*/site-packages") + matches(directory, "Lib/site-packages")
+        for packages in [re.sub(r"[\\/]nvidia[\\/]?$", "", directory), *inner]:
+            self.scan_packages(packages)
 
     def scan_packages(self, directory: str) -> None:
-        if directory.endswith("-packages") and self._is_new("packages", directory):
-            for root in matches(directory, "nvidia/*") + matches(directory, "tensorrt*libs"):
-                self.scan_root(root)
-            for name in filter(PACKAGE.match, names_in(directory)):
-                if name.lower().startswith(("nvidia", "tensorrt")):
-                    self.note(os.path.join(directory, name, "METADATA"))
+        if not self._is_new("packages", directory):
+            return
+        records = matches(directory, "nvidia_*.dist-info/METADATA") + matches(directory, "tensorrt*/METADATA")
+        for record in records:
+            self.note(record)
+        for root in matches(directory, "nvidia/*") + matches(directory, "tensorrt*libs"):
+            self.scan_root(root)
 
 
 def program_files() -> List[str]:
@@ -295,21 +301,22 @@ def system_drive() -> str:
     return os.environ.get("SYSTEMDRIVE", "C:") + "\\"
 
 
-def usual_roots() -> Iterator[str]:
+def installs_in(*places: str) -> List[str]:
+    is_install = re.compile(r"(?:cuda|cudnn|nccl|tensorrt)(?![a-z])", re.I).match
+    return [os.path.join(place, name) for place in places for name in filter(is_install, names_in(place))]
+
+
+def system_roots() -> List[str]:
+    if not WINDOWS:
+        return ["/usr", "/usr/local", *installs_in("/usr/local", "/opt", "/opt/nvidia")]
+    patterns = ("NVIDIA GPU Computing Toolkit/*/v*", "NVIDIA GPU Computing Toolkit/*", "NVIDIA/CUDNN/v*")
+    return [root for folder in program_files() for pattern in patterns for root in matches(folder, pattern)]
+
+
+def unpacked_roots() -> List[str]:
     home = os.path.expanduser("~")
-    places = [home, os.path.join(home, "Downloads")]
-    if WINDOWS:
-        places += [system_drive(), system_drive() + "tools", os.environ.get("LOCALAPPDATA", "")]
-        for folder in program_files():
-            for pattern in ("NVIDIA GPU Computing Toolkit/*", "NVIDIA/CUDNN"):
-                yield from matches(folder, pattern + "/v*") + matches(folder, pattern)
-    else:
-        places += ["/usr/local", "/opt", "/opt/nvidia", "/opt/cuda", "/usr/local/cudnn"]
-        yield from ["/usr", "/usr/local"]
-    for place in places:
-        for name in names_in(place):
-            if re.match(r"(?:cuda|cudnn|nccl|tensorrt)(?![a-z])", name, re.I):
-                yield os.path.join(place, name)
+    drive = [system_drive(), system_drive() + "tools", *listed("LOCALAPPDATA")] if WINDOWS else []
+    return installs_in(home, os.path.join(home, "Downloads"), *drive)
 
 
 def environment() -> Dict[str, str]:
@@ -362,12 +369,12 @@ def probe_python(candidates: Sequence[str]) -> Optional[Dict[str, Any]]:
 
 def find_python(named: Optional[str], on_path: Sequence[str]) -> Optional[Dict[str, Any]]:
     if not named:
-        return probe_python(list(on_path) + [sys.executable])
+        return probe_python([*on_path, sys.executable])
     inside = [
         os.path.join(named, *place.split("/")) for place in ("bin/python", "Scripts/python.exe", "python.exe")
     ]
     if re.match(r"\d+(\.\d+)*$", named):
-        for name in ["python" + ".".join(named.split(".")[:2])] + list(on_path) + [sys.executable]:
+        for name in ["python" + ".".join(named.split(".")[:2]), *on_path, sys.executable]:
             found = probe_python([name])
             if found and (found["version"] + ".").startswith(named + "."):
                 return found
@@ -427,9 +434,10 @@ def describe_compiler(path: str) -> Optional[Dict[str, Any]]:
 
 def unix_compilers(named: Optional[str], pool: ThreadPoolExecutor) -> List[Dict[str, Any]]:
     """The named one, then those that variables name, then in the order of PATH."""
-    wanted = [named] + [(os.environ.get(name, "").split() or [""])[-1] for name in COMPILER_VARIABLES]
+    # CC may be "ccache gcc -m64".
+    wanted = [named, *(word for name in COMPILER_VARIABLES for word in os.environ.get(name, "").split())]
     paths = [os.path.abspath(path) for path in (shutil.which(name) for name in wanted if name) if path]
-    usual = ["/usr/bin"] + matches("/opt/rh", "*/root/usr/bin") + matches("/usr/lib", "llvm-*/bin")
+    usual = ["/usr/bin", *matches("/opt/rh", "*/root/usr/bin"), *matches("/usr/lib", "llvm-*/bin")]
     pattern = re.compile(
         r"(?:{}-(?:\w+-)?linux-(?:gnu-)?)?(?:gcc|clang)(?:-?[\d.]+)?$".format(platform.machine())
     )
@@ -437,10 +445,10 @@ def unix_compilers(named: Optional[str], pool: ThreadPoolExecutor) -> List[Dict[
         paths += [os.path.join(directory, name) for name in filter(pattern.match, names_in(directory))]
     found = []  # type: List[Tuple[str, str]]
     for path in paths:
-        real, name = behind_shims(path), os.path.basename(path)
-        if real and not any(
-            real == other and name.endswith(os.path.basename(known)) for known, other in found
-        ):
+        real = behind_shims(path)
+        # /bin/gcc and x86_64-linux-gnu-gcc add nothing to /usr/bin/gcc; gcc-12 is a name that users give.
+        names = tuple("-" + os.path.basename(known) for known, other in found if other == real)
+        if real and not ("-" + os.path.basename(path)).endswith(names):
             found.append((path, real))
     reals = sorted({real for _, real in found})
     facts = dict(zip(reals, pool.map(describe_compiler, reals)))  # noqa: B905
@@ -456,7 +464,7 @@ def msvc_compilers(named: Optional[str]) -> List[Dict[str, Any]]:
     for folder in program_files():
         for vswhere in matches(folder, "Microsoft Visual Studio/Installer/vswhere.exe"):
             query = ["-products", "*", "-prerelease", "-utf8", "-property", "installationPath"]
-            studios += output_of([vswhere] + query).splitlines()
+            studios += output_of([vswhere, *query]).splitlines()
         studios += matches(folder, "Microsoft Visual Studio/*/*") + matches(
             folder, "Microsoft Visual Studio 1*"
         )
@@ -486,18 +494,17 @@ def gpus_in(listing: str, found_by: str) -> List[Dict[str, Any]]:
     ]
 
 
-def graphics(proc: str = "/proc") -> Dict[str, Any]:
+def graphics(kernel: str = "/proc/driver/nvidia") -> Dict[str, Any]:
     older = [
         path
         for folder in program_files()
         for path in matches(folder, "NVIDIA Corporation/NVSMI/nvidia-smi.exe")
     ]
-    smi = next(filter(None, map(shutil.which, ["nvidia-smi", "/usr/lib/wsl/lib/nvidia-smi"] + older)), None)
+    smi = next(filter(None, map(shutil.which, ["nvidia-smi", "/usr/lib/wsl/lib/nvidia-smi", *older])), None)
 
     def ask(columns: str) -> str:
         return output_of([smi, "--query-gpu=" + columns, "--format=csv,noheader"])
 
-    kernel = os.path.join(proc, "driver", "nvidia")
     loaded = read(os.path.join(kernel, "version")).split("\n")[0]
     driver = re.search(r"\b\d{3}\.\d+(\.\d+)?\b", loaded or ask("driver_version"))
     models = "".join(read(path) for path in matches(kernel, "gpus/*/information"))
@@ -590,7 +597,7 @@ def scan_system(files: Files, variables: Dict[str, str]) -> None:
         if name not in COMPILER_VARIABLES + OTHER_VARIABLES:
             for directory in value.split(os.pathsep):
                 files.scan_named(directory.strip().strip('"'))
-    for root in listed("TF_CUDA_PATHS", ",") + list(usual_roots()):
+    for root in listed("TF_CUDA_PATHS", ",") + system_roots():
         files.scan_root(root)
     for directory in listed("PATH") + listed("LD_LIBRARY_PATH"):
         files.scan(directory)
@@ -603,10 +610,16 @@ def scan_system(files: Files, variables: Dict[str, str]) -> None:
             files.note(os.path.join(directory, "bash.exe"))
         files.note(os.environ.get("BAZEL_SH", "").strip('"'))
     else:
-        for directory in (
-            ["/lib64", "/lib"] + matches("/lib", "*-linux-gnu") + matches("/usr/local", "cuda*/compat")
-        ):
+        for directory in ["/lib64", "/lib", *matches("/lib", "*-linux-gnu")]:
             files.scan(directory)
+
+
+def scan_python(files: Files, python: Dict[str, Any]) -> None:
+    files.scan(os.path.dirname(python["path"]))
+    for prefix in python["prefixes"]:
+        files.scan_root(prefix)
+    for directory in python["search"]:
+        files.scan_packages(directory)
 
 
 def collect(
@@ -621,9 +634,8 @@ def collect(
             "TensorFlow uses CUDA only on Linux and Windows, and this is {}.".format(platform.system()),
             "Save a snapshot on the machine with the GPU, and give it to --snapshot.",
         )
-    places = {
-        kind: os.path.abspath(path) for kind, path in (named or {}).items() if path and os.path.isdir(path)
-    }
+    places = {kind: os.path.abspath(path) for kind, path in (named or {}).items() if path}
+    places = {kind: path for kind, path in places.items() if os.path.isdir(path)}
     files, variables = Files(), environment()
     with ThreadPoolExecutor(8) as pool:
         interpreter = pool.submit(find_python, python, default_pythons)
@@ -655,13 +667,12 @@ def collect(
             files.scan(directory)
     found = interpreter.result()
     if found:
-        snapshot["python"] = {key: found[key] for key in ("path", "version", "site_packages")}
+        snapshot["python"] = {key: found[key] for key in ("path", "version", "site_packages", "bits")}
         snapshot.update(python_packages(found["search"]))
-        files.scan(os.path.dirname(found["path"]))
-        for prefix in found["prefixes"]:
-            files.scan_root(prefix)
-        for directory in found["search"]:
-            files.scan_packages(directory)
+        scan_python(files, found)
+    files.runs_nvcc = False  # Nothing points at these, and anyone may have left them there.
+    for root in unpacked_roots():
+        files.scan_root(root)
     snapshot["files"] = {path: text for path, text in files.files.items() if not CONTROL.search(path)}
     snapshot["links"] = {path: to for path, to in files.links.items() if not CONTROL.search(path + to)}
     return snapshot

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
@@ -52,10 +53,14 @@ TENSORRT = Kind(
 
 
 def _places(view: FileView, kind: Kind) -> list[tuple[str, str | None]]:
-    places = {}
+    places: dict[tuple[str, str | None], None] = {}
     for directory, name in view.entries:
         if _is_telltale(name, kind.library, kind.version_headers):
             root, variant = layouts.root_of(directory)
+            if layouts.is_pip(root) and view.split(root)[1] == "nvidia":
+                root = view.join(
+                    root, directory[len(root) + 1 :].partition(view.separator)[0]
+                )  # Its own wheel.
             places[view.realpath(root), variant] = None
     return list(places)
 
@@ -74,18 +79,21 @@ def _header(view: FileView, kind: Kind, folders: Folders) -> tuple[Version, str]
     return None
 
 
+def _loaded_name(view: FileView, kind: Kind, major: int) -> str:
+    return f"{kind.library}64_{major}.dll" if view.windows else f"lib{kind.library}.so.{major}"
+
+
 def _libraries(view: FileView, kind: Kind, folders: Folders) -> list[tuple[Version, str]]:
-    """Each library, by its shortest versioned name, with as much of its version as its names tell."""
+    """A library of each major version, with as much of its version as its real name tells."""
     found: dict[int, tuple[Version, str]] = {}
     for path in layouts.libraries_in(view, folders.runtime, kind.library):
-        suffixes = (
-            layouts.library_suffix(view.split(p)[1], kind.library) for p in (view.realpath(path), path)
-        )
-        match = re.match(_VERSION, next(filter(None, suffixes), ""))
-        if match and (version := version_or_none(match[1])):
-            known, shortest = found.setdefault(version.major, (version, path))
-            if len(known.release) == 1 and not view.windows and view.key(path) == view.key(shortest):
-                found[version.major] = (version, shortest)
+        names = (view.split(view.realpath(path))[1], view.split(path)[1])
+        suffixes = (layouts.library_suffix(name, kind.library) for name in names)
+        if match := re.match(_VERSION, next(filter(None, suffixes), "")):
+            version = parse_version(match[1], kind.name)
+            loaded = view.find(folders.runtime, _loaded_name(view, kind, version.major))
+            if loaded is None or view.key(loaded) == view.key(path):
+                found.setdefault(version.major, (version, loaded or path))
     return sorted(found.values(), reverse=True)
 
 
@@ -117,41 +125,41 @@ def _agree(header: Version, library: Version) -> bool:
     return header.release[:shared] == library.release[:shared]
 
 
-def _installs(view: FileView, kind: Kind, blank: Component, folders: Folders) -> list[Component]:
+def _library_lacks(view: FileView, kind: Kind, found: Component) -> list[str]:
+    loaded = _loaded_name(view, kind, found.version.major)
+    if not found.library or not (view.windows or found.library.endswith(loaded)):
+        return [f"the library ({loaded})"]
+    return [] if found.link_dir else [f"the import library ({kind.library}.lib)"]
+
+
+def _installs(view: FileView, kind: Kind, root: str, found_by: str, folders: Folders) -> Iterator[Component]:
     """One for each major version of the library. The headers belong to one of them at most."""
     header, libraries = _header(view, kind, folders), _libraries(view, kind, folders)
     main_header = view.find(folders.include, kind.header)
-    import_library = view.find(folders.link, f"{kind.library}.lib") if view.windows else None
-    unversioned = view.find(
-        folders.runtime, f"{kind.library}.dll" if view.windows else f"lib{kind.library}.so"
-    )
-    if header and not libraries and unversioned and (kind is TENSORRT or not view.windows):
-        libraries = [(header[0], unversioned)]
     if header and not libraries:
-        wanted = (
-            f"{kind.library}64_{header[0].major}.dll"
-            if view.windows
-            else f"lib{kind.library}.so.{header[0].major}"
-        )
-        found = replace(blank, version=header[0], version_from=header[1], include_dir=view.parent(header[1]))
-        return [replace(found, lacks=(f"the library ({wanted})",))]
-    installs = []
+        # TensorRT's DLL had no version in its name before 10.
+        libraries = [(header[0], view.find(folders.runtime, f"{kind.library}.dll") or "")]
     for version, library in libraries:
-        found = replace(blank, version=version, version_from=library, library=library)
-        link = import_library if view.windows else library
-        lacks = [] if link else [f"the import library ({kind.library}.lib)"]
-        if header and _agree(header[0], version):
-            found = replace(
-                found, version=header[0], version_from=header[1], include_dir=view.parent(header[1])
-            )
-            lacks += [] if main_header else [f"the header ({kind.header})"]
-        elif header:
-            lacks.append(f"headers of the same version ({header[1]} is {header[0]}, {library} is {version})")
+        own = header if header and _agree(header[0], version) else None
+        link = view.find(folders.link, f"{kind.library}.lib") if view.windows else library
+        found = Component(
+            name=kind.name,
+            root=root,
+            version=own[0] if own else version,
+            found_by=found_by,
+            version_from=own[1] if own else library,
+            include_dir=view.parent(own[1]) if own else None,
+            library=library or None,
+            link_dir=view.parent(link) if link else None,
+        )
+        if header and not own:
+            lacks = [f"headers of the same version ({header[1]} is {header[0]}, {library} is {version})"]
+        elif not (header and main_header):
+            lacks = [f"the headers ({kind.version_headers[0] if main_header else kind.header})"]
         else:
-            absent = kind.version_headers[0] if main_header else kind.header
-            lacks.append(f"the headers ({absent}): this is a runtime only")
-        installs.append(replace(found, link_dir=view.parent(link) if link else None, lacks=tuple(lacks)))
-    return installs
+            lacks = []
+        lacks += _library_lacks(view, kind, found)
+        yield replace(found, lacks=tuple(lacks)) if lacks else found
 
 
 def _completed(view: FileView, kind: Kind, found: Component, variant: str | None) -> Component:
@@ -176,10 +184,8 @@ def find_components(view: FileView, snapshot: Snapshot, kind: Kind) -> tuple[Com
     ranked = []
     for root, variant in places:
         rank, found_by = layouts.first_pointer(view, pointers, root, variant)
-        blank = Component(kind.name, root, layouts.NO_VERSION, found_by, "")
         folders = layouts.folders_of(view, root, snapshot.arch, variant)
-        ranked += [
-            (rank, _completed(view, kind, one, variant)) for one in _installs(view, kind, blank, folders)
-        ]
+        for install in _installs(view, kind, root, found_by, folders):
+            ranked.append((rank, _completed(view, kind, install, variant)))
     ranked.sort(key=lambda entry: (-entry[0], entry[1].version, entry[1].root), reverse=True)
     return tuple(component for _, component in ranked)

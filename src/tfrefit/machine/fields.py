@@ -23,7 +23,9 @@ _UNKNOWN = ("", "n/a", "[n/a]", "unknown")
 
 
 def _kind(value: object) -> str:
-    return {dict: "an object", list: "a list"}.get(type(value)) or repr(value)[:60]
+    if isinstance(value, (dict, list)):
+        return "an object" if isinstance(value, dict) else "a list"
+    return repr(value)[:60]
 
 
 def is_unknown(value: object) -> bool:

@@ -6,8 +6,6 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from packaging.version import Version
-
 from tfrefit.machine.snapshot import Snapshot
 from tfrefit.machine.view import FileView
 
@@ -15,12 +13,13 @@ _BELOW_ROOT = re.compile(
     r"""(?: (?<=-packages/nvidia) /(?!cu\d+/)\w+/(?:include|lib|bin|lib/x64)     # pip, a folder a wheel
           | /lib/nvidia-cuda-toolkit/bin                                        # Debian
           | /(?:include|bin|lib)/(?P<variant>\d+\.\d+)(?:/x64)?                 # cuDNN 9, a folder a CUDA
-          | (?:/targets/[^/]+)? /(?:include|bin|lib|lib64) (?:/(?:x64|\w+-linux-gnu))?
+          | (?:/targets/[^/]+)? /(?:include|bin|lib|lib64) (?:/(?:x64|x86_64|\w+-linux-gnu))?
         )$""",
     re.I | re.X,
 )
+# From a conda prefix on Windows, an unpacked archive, a Python environment or its site-packages.
+_DOWN_TO_ROOT = re.compile(r"/library|/cuda|(?:/lib(?:/python[\d.]+)?/site-packages)?/nvidia(?:/\w+)?")
 _LIBRARY = re.compile(r"lib([a-z]+)\.so(?:\.([0-9.]+))?|([a-z]+)(?:(?:64)?_([0-9.]+))?\.dll", re.I)
-NO_VERSION = Version("0")
 
 Pointer = tuple[str, str]  # What points at an install, like "CUDA_HOME", and the directory that it gives.
 
@@ -48,7 +47,7 @@ def root_of(directory: str) -> tuple[str, str | None]:
 
 
 def is_pip(root: str) -> bool:
-    return re.search(r"-packages[\\/]nvidia(?:[\\/]cu\d+)?$", root, re.I) is not None
+    return re.search(r"-packages[\\/]nvidia(?:[\\/]\w+)?$", root, re.I) is not None
 
 
 def conda_prefix(view: FileView, root: str) -> str | None:
@@ -64,8 +63,8 @@ def conda_prefix(view: FileView, root: str) -> str | None:
 
 def package_records(view: FileView, root: str) -> list[str]:
     """The paths of conda's or pip's records of what is installed under the root."""
-    if is_pip(root):
-        directory = re.sub(r"(?i)[\\/]nvidia(?:[\\/]cu\d+)?$", "", root)
+    if wheels := re.fullmatch(r"(?i)(.+)[\\/]nvidia(?:[\\/]\w+)?", root):
+        directory = wheels[1]
     elif prefix := conda_prefix(view, root):
         directory = view.join(prefix, "conda-meta")
     else:
@@ -95,7 +94,10 @@ def folders_of(view: FileView, root: str, arch: str, variant: str | None = None)
     if view.windows:
         link = existing("lib/x64", "lib", "extras/CUPTI/lib64", "extras/CUPTI/libx64") or loose
         return Folders(
-            include, programs, link, list(dict.fromkeys(existing("bin", "bin/x64") + link + loose))
+            include,
+            programs,
+            link,
+            list(dict.fromkeys(existing("bin", "bin/x64", "bin/x86_64") + link + loose)),
         )
     libraries = existing(f"lib/{arch}-linux-gnu", "lib64", "lib", "extras/CUPTI/lib64") + loose
     return Folders(include, programs, libraries, libraries)
@@ -126,16 +128,15 @@ def names_install(view: FileView, directory: str, root: str, variant: str | None
     if given == root:
         return True
     if given.startswith(root.rstrip("/") + "/"):
-        # One of its folders; or Debian's stand-in for a toolkit's root; or one of NVIDIA's wheels.
         inner_root, inner_variant = root_of(given)
-        below = given[len(root) :]
-        return (inner_root == root and inner_variant in (None, variant)) or bool(
-            re.fullmatch(r"/lib/cuda|/targets/[^/]+" + (r"|/(?!cu\d+$)\w+" if is_pip(root) else ""), below)
-        )
-    # A conda prefix on Windows, an unpacked archive, or site-packages.
-    return root.startswith(given) and bool(
-        re.fullmatch(r"/(library|cuda|nvidia)|(/nvidia)?/cu\d+", root[len(given) :])
-    )
+        if inner_root == root or (is_pip(root) and inner_root == root.rpartition("/")[0]):
+            return inner_variant in (None, variant)
+        # Debian's stand-in for a toolkit's root, a toolkit's target, or one of NVIDIA's wheels.
+        inside = r"/(?!cu\d+$)\w+" if root.endswith("-packages/nvidia") else r"/lib/cuda|/targets/[^/]+"
+        return re.fullmatch(inside, given[len(root) :]) is not None
+    if given.endswith("/nvidia"):
+        return root.rpartition("/")[0] == given
+    return root.startswith(given) and _DOWN_TO_ROOT.fullmatch(root, len(given)) is not None
 
 
 def named_directories(

@@ -19,6 +19,7 @@ class Python:
     path: str
     version: Version
     site_packages: str | None = None
+    bits: int = 64
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,6 @@ class Machine:
     cpus: int | None = None
     memory_bytes: int | None = None
     links: Mapping[str, str] = field(default_factory=dict)  # To tell which install a directory names.
-    named: Mapping[str, str] = field(default_factory=dict)  # "cuda" -> the user's directory, made absolute.
     c_only_compilers: tuple[Compiler, ...] = ()  # Kept out of `compilers`, since they cannot build.
 
 

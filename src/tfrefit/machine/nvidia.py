@@ -82,7 +82,7 @@ def _file(name: str, suffix: str, os: OperatingSystem) -> str:
 
 @cache
 def library_file(name: str, cuda: Version, os: OperatingSystem) -> str:
-    """The file loaded at run time. (From 11.1 NVIDIA dates CUPTI's DLL, yet TensorFlow asks for this name.)"""
+    """The file loaded at run time. CUPTI's DLL has a date from 11.1, yet TensorFlow asks for this name."""
     rules = _cuda().suffixes[name]
     since = max((start for start in rules if start <= _series(cuda)), default=min(rules))
     return _file(name, rules[since].format(major=cuda.major, minor=cuda.minor), os)
@@ -113,7 +113,7 @@ def cuda_versions_for(file: str) -> tuple[Version, ...]:
 
 @cache
 def minimum_driver(cuda: Version, os: OperatingSystem, *, minor_compatible: bool) -> Version | None:
-    """With `minor_compatible`, the oldest that runs its compiled code; without, one that takes its PTX too."""
+    """The oldest that runs its compiled code and, unless `minor_compatible`, its PTX too."""
     own = _release(cuda).driver.get(os) if is_known(cuda) else None
     shared = _cuda().major_drivers.get(str(cuda.major), {}).get(os) if minor_compatible else None
     return min(filter(None, (own, shared)), default=None)

@@ -83,7 +83,7 @@ def _fact_rows(snapshot: Snapshot, toolchain: Toolchain) -> Iterator[tuple[str, 
     if machine.os == "windows":
         yield "MSYS2", "installed" if machine.msys2_bash else "none found", machine.msys2_bash or ""
     if machine.python:
-        yield "Python", str(machine.python.version), machine.python.path
+        yield "Python", f"{machine.python.version}, {machine.python.bits}-bit", machine.python.path
     if installed := snapshot.tensorflow:
         yield "TensorFlow", f"{installed.name} {installed.version}", installed.path
     yield from _system_rows(snapshot)
@@ -120,7 +120,7 @@ def _print(snapshot: Snapshot, toolchain: Toolchain) -> None:
 
 def _as_json(snapshot: Snapshot, toolchain: Toolchain) -> str:
     machine = to_plain(toolchain.machine)
-    del machine["links"], machine["named"]  # The snapshot has these.
+    del machine["links"]  # A raw fact, which the snapshot has.
     return to_json(
         {
             "format": FORMAT,

@@ -46,7 +46,6 @@ def _installed(os: OperatingSystem, arch: str, *tables: tuple[tuple[str, Any], .
         arch=arch,
         env=env,
         links=links,
-        named=named,
         toolkits=find_toolkits(view, snapshot),
         cudnns=find_components(view, snapshot, CUDNN),
         nccls=find_components(view, snapshot, NCCL),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,10 @@ from tfrefit.machine.model import Compiler, OperatingSystem, Python
 
 FORMAT = 1
 SIZE_LIMIT = 4 * MIB
+FILE_TEXT_LIMIT = 262_144
+PATH_LIMIT = 4096
+DEPTH_LIMIT = 48
+DIRECTORY_LIMIT = 2000
 _REMEDY = "Correct the file, or save it again with `tf-refit detect --save FILE`."
 
 
@@ -91,12 +95,31 @@ def _cpu_flags(value: object, place: str) -> tuple[str, ...]:
     return tuple(word.lower().replace(".", "_") for word in fields.words(value, place))
 
 
+def _check_paths(paths: Collection[str], place: str) -> None:
+    for path in paths if max(map(len, paths), default=0) > DEPTH_LIMIT else ():
+        if len(path) > PATH_LIMIT or path.count("/") + path.count("\\") > DEPTH_LIMIT:
+            raise ValueError(
+                f"a path in {place} is past the limit of {PATH_LIMIT} characters or {DEPTH_LIMIT} levels"
+            )
+    if len(paths) > DIRECTORY_LIMIT:
+        directories = {path.replace("\\", "/").rpartition("/")[0] for path in paths}
+        if len(directories) > DIRECTORY_LIMIT:
+            raise ValueError(f"{place} has more directories than the limit of {DIRECTORY_LIMIT}")
+
+
+def _links(value: object, place: str) -> dict[str, str]:
+    links = fields.lines_by_name(value, place)
+    _check_paths([*links, *links.values()], place)
+    return links
+
+
 def _files(value: object, place: str) -> dict[str, str | None]:
     given = fields.table(value, place)
     files = dict(zip(fields.lines(given, f"a path in {place}"), given.values(), strict=True))
+    _check_paths(files, place)
     for path, text in files.items():
-        if text is not None and not isinstance(text, str):
-            raise ValueError(f"{place}.{path} must be the file's text or null")
+        if text is not None and not (isinstance(text, str) and len(text) <= FILE_TEXT_LIMIT):
+            raise ValueError(f"{place}.{path} must be null or text of up to {FILE_TEXT_LIMIT} characters")
     return files
 
 
@@ -115,11 +138,18 @@ _READERS: dict[str, fields.Reader[Any]] = {
     ),
     "env": fields.lines_by_name,
     "files": _files,
-    "links": fields.lines_by_name,
+    "links": _links,
     "driver": _driver,
     "driver_found_by": _line,
     "gpus": fields.list_of(_object(RawGpu, (), name=_line, compute_capability=_capability, found_by=_line)),
-    "python": _object(Python, ("path", "version"), path=_line, version=fields.version, site_packages=_line),
+    "python": _object(
+        Python,
+        ("path", "version"),
+        path=_line,
+        version=fields.version,
+        site_packages=_line,
+        bits=fields.count,
+    ),
     "compilers": fields.list_of(
         _object(
             Compiler,
@@ -162,6 +192,8 @@ def snapshot_from(data: object, origin: str) -> Snapshot:
     try:
         if isinstance(data, dict) and data.get("format") is not None:
             _format(data["format"], "format")  # First, since a newer format may spell the rest otherwise.
+        if isinstance(data, dict) and "toolkits" in data and "files" not in data:
+            raise ValueError("it is the output of `detect --json`, which is not a snapshot")
         known, extra = fields.record(data, "", _READERS, ("format", "os"))
     except ValueError as error:
         raise RefitError(f"The snapshot {origin} cannot be used: {error}.", _REMEDY) from error
@@ -182,7 +214,11 @@ def parse_snapshot(text: str, origin: str) -> Snapshot:
     except ValueError as error:
         cause = f"is not valid JSON: {error}" if text.strip() else "is empty"
         raise RefitError(f"The snapshot {origin} {cause}.", _REMEDY) from error
-    return snapshot_from(data, origin)
+    snapshot = snapshot_from(data, origin)
+    if snapshot.extra:  # Read again, so that their fractions are saved as numbers.
+        plain = json.loads(text.lstrip("\ufeff"))
+        return replace(snapshot, extra={key: plain[key] for key in snapshot.extra})
+    return snapshot
 
 
 def load_snapshot(path: Path) -> Snapshot:

@@ -11,7 +11,7 @@ from packaging.version import Version
 from tfrefit.core.data import load_table
 from tfrefit.core.versions import short, version_or_none, within
 from tfrefit.machine import layouts, nvidia
-from tfrefit.machine.collector import NAMED_INSTALLS, VERSIONED_ROOT_VARIABLE
+from tfrefit.machine.collector import NAMED_INSTALLS, VERSIONED_ROOT_VARIABLE, WRAPPED_NVCC
 from tfrefit.machine.layouts import Folders
 from tfrefit.machine.model import CudaToolkit, OperatingSystem
 from tfrefit.machine.snapshot import Snapshot
@@ -42,8 +42,7 @@ class _Contents:
 
 def _wrapped(view: FileView, nvcc: str) -> str:
     """The real nvcc, where this one is a link or a shell script that runs it."""
-    text = view.read(nvcc)
-    target = re.search(r"""(?<![\w})])(/[^\s"';=$]+/nvcc)\b""", text) if text else None
+    target = WRAPPED_NVCC.search(view.read(nvcc))
     return view.realpath(target[1] if target and view.exists(target[1]) else nvcc)
 
 

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable
 from tfrefit.machine.snapshot import Snapshot
 
 _LINK_LIMIT = 40  # Linux's own.
-_DEPTH_LIMIT = 100
 _BARE_NAME = re.compile(r"\w[\w.+-]*")
 _UNTIDY = re.compile(r"[\\/](?:[\\/]|\.\.?(?:[\\/]|$)|$)")
 
@@ -81,7 +80,7 @@ class FileView:
 
     def _parts(self, path: str) -> list[str]:
         """The root or drive and then each name, in reverse."""
-        names = path.lstrip(self.separator).split(self.separator, _DEPTH_LIMIT)
+        names = path.lstrip(self.separator).split(self.separator)
         lead = path[: len(path) - len(path.lstrip(self.separator))]
         if not lead and names[0].endswith(":"):
             names[0] += self.separator

@@ -1,0 +1,81 @@
+"""tf-refit under a real Windows CPython, in Wine. NVIDIA's installers do not run there, so a full toolkit
+is empty files in the installer's layout; the wheels, and the nvcc.exe among them, are real."""
+
+import json
+import re
+
+import pytest
+
+from sandbox.store import pypi_wheel
+from support import machines
+from support.cli import tf_refit
+from support.wine import started_wine, windows_env, windows_packages, windows_path
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("wine")]
+
+CUDA_10_1 = machines.default_root("windows", "10.1")
+CUDNN_9 = "C:\\Program Files\\NVIDIA\\CUDNN\\v9.1"
+# In another letter case and with a trailing slash, as people set them.
+SET_UP = {"path": [CUDA_10_1.upper() + "\\BIN\\"], "env": {"CUDA_PAT": CUDA_10_1, "DEPLOY_TOKEN": "hunter2"}}
+
+
+@pytest.fixture(scope="module")
+def wine(tmp_path_factory):
+    with started_wine(tmp_path_factory.mktemp("wine")) as started:
+        installed = machines.windows(cuda="10.1", cudnn="7.5.0", compilers=["msvc 19.16.27023", "msvc 19.0"])
+        machines.add_cudnn(installed, "7.6.5", "C:\\tools\\cudnn-10.0-windows10-x64-v7.6.5.32\\cuda")
+        installed["files"] |= {
+            f"{CUDNN_9}\\bin\\12.4\\cudnn64_9.dll": None,
+            f"{CUDNN_9}\\lib\\12.4\\x64\\cudnn.lib": None,
+            f"{CUDNN_9}\\include\\12.4\\cudnn.h": None,
+            f"{CUDNN_9}\\include\\12.4\\cudnn_version.h": "#define CUDNN_MAJOR 9\r\n#define CUDNN_MINOR 1\r\n",
+        }
+        machines.remove(installed, "System32")
+        machines.write_to_disk(installed, "C:", lambda path: started.drive_c / path[3:].replace("\\", "/"))
+        yield started
+
+
+def test_detect_finds_the_installers_layouts(wine, tmp_path):
+    saved = tmp_path / "saved é.json"
+    found = json.loads(
+        wine.tf_refit("detect", "--json", "--save", windows_path(saved), code=0, **SET_UP).stdout
+    )
+
+    assert (found["os"], found["arch"], found["python"]["version"][:4]) == ("windows", "x86_64", "3.11")
+    assert found["can_build"] and found["chosen"]["cuda"]["version"] == "10.1"
+    assert found["chosen"]["cudnn"]["root"].lower() == CUDA_10_1.lower()
+    assert [(one["version"], one["built_for_cuda"], one["lacks"]) for one in found["cudnns"]] == [
+        ("7.5.0", None, []),
+        ("9.1", "12.4", []),
+        ("7.6.5", "10.0", []),
+    ]
+    assert [compiler["version"] for compiler in found["compilers"]] == ["19.16.27023", "19.0"]
+    assert found["msys2_bash"] == "C:\\msys64\\usr\\bin\\bash.exe"
+    assert found["env"]["CUDA_PAT"] == CUDA_10_1 and "hunter2" not in saved.read_text()
+    assert "sse4_2" in found["cpu_flags"] and found["memory_bytes"] > 1 << 30
+    assert json.loads(tf_refit("detect", "--json", "--snapshot", saved, code=0).stdout) == found
+
+
+def test_detect_runs_the_real_nvcc_of_nvidias_wheels(wine):
+    packages = windows_packages("3.11", "nvidia-cuda-nvcc==13.0.88", "nvidia-cuda-runtime==13.0.96")
+    finished = wine.tf_refit(
+        "detect", "--json", "--cuda", windows_path(packages), "--save", "C:\\pip.json", code=1
+    )
+
+    cuda = json.loads(finished.stdout)["chosen"]["cuda"]
+    assert (cuda["version"], cuda["layout"]) == ("13.0", "pip")
+    assert cuda["libraries"]["cudart"].endswith("cudart64_13.dll")
+    assert cuda["lacks"][0].startswith("cuBLAS")
+    assert (
+        "release 13.0, V13.0.88" in json.loads((wine.drive_c / "pip.json").read_text())["files"][cuda["nvcc"]]
+    )
+
+
+def test_the_exported_collector_runs_on_an_old_windows_python(wine, tmp_path):
+    wine.tf_refit("detect", "--collector", "C:\\collector.py", code=0)
+    python = windows_env("windows-python-3.6", "python=3.6") / "python.exe"
+    finished = wine.run(python, "C:\\collector.py", "--save", windows_path(tmp_path / "old.json"), **SET_UP)
+    assert finished.returncode == 0, finished.stderr
+
+    found = json.loads(tf_refit("detect", "--json", "--snapshot", tmp_path / "old.json", code=0).stdout)
+    assert found["can_build"] and found["python"]["version"].startswith("3.6")
