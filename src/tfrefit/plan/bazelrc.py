@@ -6,13 +6,12 @@ import posixpath
 import re
 import shlex
 
-from packaging.version import Version
-
 from tfrefit.core.data import render
 from tfrefit.core.errors import RefitError
 from tfrefit.core.versions import short
 from tfrefit.machine.model import Component
 from tfrefit.plan import layout
+from tfrefit.plan.eras import hermetic_cuda_name
 from tfrefit.plan.hardware import cpu_options, ptx_capabilities
 from tfrefit.plan.model import Places, Recipe
 from tfrefit.plan.paths import forward_slashes
@@ -37,10 +36,6 @@ def quote(word: str) -> str:
     return word if _PLAIN_WORD.fullmatch(word) else _quoted(word)
 
 
-def _three_parts(version: Version) -> str:
-    return f"{version.major}.{version.minor}.{version.micro}"
-
-
 def _capabilities(recipe: Recipe) -> str:
     if "prefixed-capabilities" not in recipe.traits:
         return ",".join(map(str, recipe.capabilities))
@@ -56,7 +51,7 @@ def _cuda(recipe: Recipe, places: Places) -> dict[str, str]:
     whole = cuda.layout == "standard" or "fixed-layout" in recipe.traits
     return {
         "version": _quoted(short(cuda.version)),
-        "full_version": _quoted(_three_parts(cuda.version)),
+        "hermetic_name": _quoted(hermetic_cuda_name(recipe.version, cuda.version)),
         "path": _quoted(roots[0] if whole else ",".join(roots)),
         "search_path": _quoted(",".join(roots)),
     }
@@ -71,7 +66,7 @@ def _component(part: Component | None, recipe: Recipe, places: Places) -> dict[s
         roots = [f"{places.links}/{part.name.lower()}"]
     return {
         "version": _quoted(str(part.version.major)),
-        "full_version": _quoted(_three_parts(part.version)),
+        "full_version": _quoted(f"{short(part.version)}.{part.version.micro}"),
         "path": _quoted(roots[0] if "fixed-layout" in recipe.traits else ",".join(roots)),
         "include_dir": _quoted(forward_slashes(part.include_dir or part.root, recipe.os)),
         "library_dir": _quoted(library_dir),

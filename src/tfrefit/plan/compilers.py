@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from dataclasses import dataclass
 
 from packaging.version import Version
 
 from tfrefit.core.settings import Settings
-from tfrefit.core.versions import short
+from tfrefit.core.versions import Capability, short
 from tfrefit.machine import nvidia
 from tfrefit.machine.model import Compiler, Machine
 from tfrefit.plan.eras import Profile
-from tfrefit.plan.limits import check_limits
+from tfrefit.plan.limits import check_limits, first_clang_for
 from tfrefit.plan.model import CudaCompiler, Notes, refuse
 from tfrefit.plan.paths import check_paths, forward_slashes
 from tfrefit.plan.releases import Tested
@@ -48,7 +49,7 @@ def _is_named(compiler: Compiler, name: str, machine: Machine) -> bool:
     def spelling(path: str) -> str:
         return forward_slashes(path, "windows").lower() if machine.os == "windows" else path
 
-    wanted = spelling(name).removeprefix("./")
+    wanted = re.sub(r"^(\.\./)+", "", posixpath.normpath(spelling(name)))
     paths = [spelling(path) for path in (compiler.path, compiler.real_path) if path]
     if any(path == wanted or (wanted[:1] != "/" and path.endswith(f"/{wanted}")) for path in paths):
         return True
@@ -56,68 +57,94 @@ def _is_named(compiler: Compiler, name: str, machine: Machine) -> bool:
     return match is not None and f"{compiler.version}.".startswith(f"{match[1]}." if match[1] else "")
 
 
-def _obstacles(compiler: Compiler, cuda_compiler: CudaCompiler, cuda: Version, profile: Profile) -> Notes:
-    tensorflow, name = f"TensorFlow {profile.version}", f"{describe(compiler)} ({compiler.path})"
-    if cuda_compiler == "clang" and "clang-config" not in profile.traits:
-        return refuse(f"{tensorflow} cannot compile CUDA code with clang on {profile.os}.", "Use nvcc.")
-    if cuda_compiler == "nvcc" and compiler.kind == "clang" and "nvcc-clang-config" not in profile.traits:
-        return refuse(f"{tensorflow} cannot pair nvcc with {name}.", "Use gcc, or --cuda-compiler clang.")
-    if cuda_compiler == "nvcc" and not nvidia.accepts_compiler(cuda, compiler):
+def _program(compiler: Compiler) -> str:
+    return f"{describe(compiler)} ({compiler.real_path or compiler.path})"
+
+
+def _against_clang(compiler: Compiler, capabilities: tuple[Capability, ...], profile: Profile) -> Notes:
+    if "clang-config" not in profile.traits:
+        return refuse(f"TensorFlow {profile.version} has no --config=cuda_clang.", "Use nvcc with gcc.")
+    for capability in reversed(capabilities):
+        if compiler.version.major < (first := first_clang_for(capability)):
+            return refuse(
+                f"{_program(compiler)} cannot compile kernels for compute capability {capability}.",
+                f"Install clang {first} or newer, or use nvcc with gcc.",
+            )
+    return Notes()
+
+
+def _against_nvcc(compiler: Compiler, cuda: Version, profile: Profile) -> Notes:
+    if compiler.kind == "clang" and "nvcc-clang-config" not in profile.traits:
+        return refuse(
+            f"TensorFlow {profile.version} cannot pair nvcc with {_program(compiler)}.",
+            "Use gcc, or --cuda-compiler clang.",
+        )
+    if not nvidia.accepts_compiler(cuda, compiler):
         limit = nvidia.compiler_limit(cuda, compiler.kind)
         return refuse(
-            f"The nvcc of CUDA {short(cuda)} takes {limit}, and so rejects {name}.",
+            f"The nvcc of CUDA {short(cuda)} takes {limit}, and so rejects {_program(compiler)}.",
             f"Install {limit}, and name it with --compiler if it is not found.",
         )
-    return check_paths("the compiler", [compiler.real_path or compiler.path], profile.os, "--compiler")
+    return Notes()
 
 
-def _candidate(compiler: Compiler, cuda: Version, profile: Profile, wanted: str | None) -> Candidate:
-    # With clang, upstream lets it compile the kernels too, until nvcc can be paired with it.
-    pairs = "nvcc-clang-config" in profile.traits and nvidia.accepts_compiler(cuda, compiler)
-    use_clang = wanted == "clang" if wanted else compiler.kind == "clang" and not pairs
-    cuda_compiler: CudaCompiler = "clang" if use_clang else "nvcc"
-    return Candidate(
-        compiler,
-        cuda_compiler,
-        _obstacles(compiler, cuda_compiler, cuda, profile),
-        check_limits(profile.version, profile.os, compiler.kind, str(compiler.version)),
-    )
+def _candidate(
+    compiler: Compiler,
+    cuda: Version,
+    capabilities: tuple[Capability, ...],
+    profile: Profile,
+    wanted: str | None,
+) -> Candidate:
+    with_nvcc = _against_nvcc(compiler, cuda, profile)
+    # Before 2.18 upstream lets clang compile the kernels, and pairing it with nvcc is reported to fail.
+    pairs_well = "hermetic-cuda" in profile.traits and not with_nvcc.problems
+    use_clang = wanted == "clang" if wanted else compiler.kind == "clang" and not pairs_well
+    obstacles = _against_clang(compiler, capabilities, profile) if use_clang else with_nvcc
+    obstacles += check_paths("the compiler", [compiler.real_path or compiler.path], profile.os, "--compiler")
+    limits = check_limits(profile.version, profile.os, compiler.kind, str(compiler.version))
+    return Candidate(compiler, "clang" if use_clang else "nvcc", obstacles, limits)
 
 
-def _rank(candidate: Candidate, profile: Profile) -> tuple[object, ...]:
-    """Lowest is best. Among equals, the machine's own order decides."""
+def _rank(candidate: Candidate, profile: Profile) -> tuple[bool, ...]:
+    """Lowest is best. Among equals the machine's order decides: CC, then PATH."""
     compiler, tested = candidate.compiler, profile.release.tested.get(profile.os)
-    major, minor = generation(compiler.kind, compiler.version)
     return (
         bool(candidate.limits.problems),
         bool(candidate.limits.doubts),
         candidate.cuda_compiler == "clang",  # clang trails NVIDIA's toolkits, and nvcc comes with them.
         not (tested and is_tested(compiler, tested)),
         not (tested and compiler.kind == tested.compiler),
-        not compiler.path.startswith("/usr/"),  # A conda compiler brings a C library of its own.
-        -major,
-        -minor,
+        "-conda" in (compiler.real_path or compiler.path),  # It brings an old C library of its own.
     )
 
 
 def _none_found(machine: Machine, cuda: Version, settings: Settings, kinds: tuple[str, ...]) -> Notes:
+    names = " or ".join(kinds).replace("msvc", "MSVC")
     if settings.compiler:
-        found = ", ".join(f"{describe(each)} ({each.path})" for each in machine.compilers) or "none"
+        found = ", ".join(dict.fromkeys(map(_program, machine.compilers))) or "none"
         return refuse(
-            f"--compiler {settings.compiler} is no working {' or '.join(kinds)}. Found: {found}.",
+            f"--compiler {settings.compiler} is no working {names}. Found: {found}.",
             "Name one of those, or leave --compiler out.",
         )
     wanted = "clang" if kinds == ("clang",) else nvidia.compiler_limit(cuda, kinds[0])
-    return refuse(f"No {' or '.join(kinds)} was found.", f"Install {wanted}, or name it with --compiler.")
+    return refuse(f"No {names} was found.", f"Install {wanted}, or name it with --compiler.")
 
 
 def choose_compiler(
-    machine: Machine, cuda: Version, profile: Profile, settings: Settings
+    machine: Machine,
+    cuda: Version,
+    capabilities: tuple[Capability, ...],
+    profile: Profile,
+    settings: Settings,
 ) -> tuple[Candidate | None, Notes]:
+    if machine.os == "windows" and settings.cuda_compiler == "clang":
+        return None, refuse(
+            "On Windows only nvcc compiles TensorFlow's kernels.", "Leave --cuda-compiler out."
+        )
     linux_kinds = ("clang",) if settings.cuda_compiler == "clang" else ("gcc", "clang")
     kinds = ("msvc",) if machine.os == "windows" else linux_kinds
     candidates = [
-        _candidate(compiler, cuda, profile, settings.cuda_compiler)
+        _candidate(compiler, cuda, capabilities, profile, settings.cuda_compiler)
         for compiler in machine.compilers
         if compiler.kind in kinds
         and (not settings.compiler or _is_named(compiler, settings.compiler, machine))
@@ -129,7 +156,6 @@ def choose_compiler(
     if not usable:
         return None, Notes(problems=rejected)
     best = min(usable, key=lambda candidate: _rank(candidate, profile))
-    compiler = best.compiler
-    role = "compiles the kernels too" if best.cuda_compiler == "clang" else "this nvcc accepts it"
-    reason = f"{describe(compiler)} ({compiler.real_path or compiler.path}): {role}."
-    return best, Notes(reasons=(" ".join([reason, *(problem.cause for problem in rejected)]),))
+    role = "it compiles the kernels too" if best.cuda_compiler == "clang" else "this nvcc accepts it"
+    sentences = [f"{_program(best.compiler)}: {role}.", *(problem.cause for problem in rejected)]
+    return best, Notes(reasons=(" ".join(sentences),))

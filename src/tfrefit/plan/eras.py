@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from packaging.version import Version
 
 from tfrefit.core.data import load_table
-from tfrefit.core.versions import within
+from tfrefit.core.versions import short, within
 from tfrefit.machine.model import OperatingSystem
 from tfrefit.plan import declared
 from tfrefit.plan.model import Packaging
@@ -60,11 +60,17 @@ class _Rehearsal(Scoped):
 
 
 @dataclass(frozen=True)
+class _CudaNames(Scoped):
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class _Table:
     era: tuple[Era, ...]
     trait: Mapping[str, _Trait]
     packaging: tuple[_Packaging, ...]
     packages: tuple[_Packages, ...]
+    cuda_names: tuple[_CudaNames, ...]
     rehearsal: tuple[_Rehearsal, ...]
 
 
@@ -120,3 +126,10 @@ def profile_from_tree(version: Version, os: OperatingSystem, read: Reader) -> Pr
 @lru_cache(maxsize=256)
 def profile_from_tables(version: Version, os: OperatingSystem) -> Profile:
     return replace(profile_from_tree(version, os, lambda _: None), from_tree=False)
+
+
+def hermetic_cuda_name(tensorflow: Version, cuda: Version) -> str:
+    """The installed version as the release lists it, or else the listed one of the same X.Y."""
+    entries = (each for each in load_table("eras", _Table).cuda_names if each.covers(tensorflow, "linux"))
+    names = [name for each in entries for name in each.names if short(Version(name)) == short(cuda)]
+    return min(names, key=lambda name: Version(name) != cuda, default=f"{short(cuda)}.{cuda.micro}")

@@ -11,7 +11,7 @@ from tfrefit.core.data import load_table
 from tfrefit.core.documents import fingerprint
 from tfrefit.core.errors import nearest
 from tfrefit.core.settings import Settings
-from tfrefit.core.versions import Capability, join_capabilities, short, version_or_none
+from tfrefit.core.versions import Capability, join_capabilities, short
 from tfrefit.machine import nvidia
 from tfrefit.machine.model import Machine, OperatingSystem
 from tfrefit.plan.model import Notes, Recipe, refuse
@@ -73,20 +73,6 @@ def check_target(cuda: Version, capability: Capability) -> Notes:
     first, last = span
     fitting = f"{last} or older" if last and cuda > last else f"{first} or newer"
     return refuse(f"{cause}.", f"Choose CUDA {fitting} with --cuda, or leave that GPU out with --compute.")
-
-
-def check_driver(machine: Machine, cuda: Version) -> Notes:
-    """Only ever a warning: the build needs no driver, and the wheel may be for another machine."""
-    driver = version_or_none(machine.driver or "")
-    needed = nvidia.minimum_driver(cuda, machine.os, minor_compatible=True)
-    if not driver or not needed or driver >= needed:
-        return Notes()
-    package = ", or NVIDIA's compatibility package (data-centre GPUs only)" if machine.os == "linux" else ""
-    warning = (
-        f"Driver {machine.driver} is too old for CUDA {short(cuda)}, and a rebuild does not change that. "
-        f"To use the GPU here, install driver {needed} or newer{package}."
-    )
-    return Notes(warnings=(warning,))
 
 
 def choose_cpu_flags(machine: Machine, settings: Settings) -> tuple[tuple[str, ...], Notes]:

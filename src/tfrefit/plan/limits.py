@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
@@ -10,7 +11,7 @@ from typing import Literal
 from packaging.version import Version
 
 from tfrefit.core.data import load_table
-from tfrefit.core.versions import within
+from tfrefit.core.versions import Capability, within
 from tfrefit.machine.model import OperatingSystem
 from tfrefit.plan.eras import Scoped
 from tfrefit.plan.model import Notes, refuse
@@ -27,11 +28,13 @@ class _Limit(Scoped):
     needs: str  # One comparison.
     because: str
     doubt: bool = False
+    nccl_cures: bool = False
 
 
 @dataclass(frozen=True)
 class _Table:
     limit: tuple[_Limit, ...]
+    first_clang: Mapping[str, int]
 
 
 def _in_words(needs: str) -> str:
@@ -45,22 +48,29 @@ def _meets(found: Version, needs: str) -> bool:
 
 
 @lru_cache(maxsize=8192)
-def check_limits(tensorflow: Version, os: OperatingSystem, subject: Subject, found_text: str) -> Notes:
+def check_limits(
+    tensorflow: Version, os: OperatingSystem, subject: Subject, found_text: str, *, has_nccl: bool = False
+) -> Notes:
     """Takes the found version as text, since 8 and 8.0 are equal as versions and differ here."""
     found, name = Version(found_text), _NAMES.get(subject, subject)
     broken = [
         limit
         for limit in load_table("limits", _Table).limit
         if limit.subject == subject and limit.covers(tensorflow, os) and not _meets(found, limit.needs)
+        if not (limit.nccl_cures and has_nccl)
     ]
     if not broken:
         return Notes()
     limit = min(broken, key=lambda each: each.doubt)
     wanted = f"{name} {_in_words(limit.needs)}"
+    verb = "may need" if limit.doubt else "needs"
+    cause = f"TensorFlow {tensorflow} {verb} {wanted}, and this is {found}: {limit.because}."
     if limit.doubt:
-        return Notes(doubts=(f"TensorFlow {tensorflow} may need {wanted}, not {found}: {limit.because}.",))
-    return refuse(
-        f"TensorFlow {tensorflow} needs {wanted}, not {found}: {limit.because}.",
-        f"Build another release (`tf-refit matrix` shows which fit), or choose {wanted} "
-        f"with {_FLAGS.get(subject, '--compiler')}.",
-    )
+        return Notes(doubts=(cause,))
+    flag = _FLAGS.get(subject, "--compiler")
+    cure = "name an installed NCCL with --nccl" if limit.nccl_cures else f"choose {wanted} with {flag}"
+    return refuse(cause, f"Build another release (`tf-refit matrix` shows which fit), or {cure}.")
+
+
+def first_clang_for(capability: Capability) -> int:
+    return load_table("limits", _Table).first_clang.get(str(capability), 0)

@@ -85,6 +85,9 @@ def on_release(toolchain: Toolchain, settings: Settings, profile: Profile) -> No
         warnings.append(
             f"No release {version} is known; {release.series}.{release.patch_levels[-1]} is the last."
         )
+    python = toolchain.machine.python
+    if settings.snapshot and settings.python and python and settings.python != python.path:
+        warnings.append(f"--python is ignored: the snapshot knows only {python.path} ({python.version}).")
     if (tested := release.tested.get(profile.os)) and tested.cmake:
         warnings.append(_cmake_warning(toolchain, settings, version))
     return Notes(warnings=tuple(warnings))

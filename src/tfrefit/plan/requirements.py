@@ -22,9 +22,7 @@ def check_machine(toolchain: Toolchain, capabilities: tuple[Capability, ...]) ->
     notes = Notes(toolchain.problems, warnings=toolchain.warnings, reasons=toolchain.reasons)
     if cuda:
         paths = (cuda.root, *cuda.include_dirs, *cuda.library_dirs)
-        notes += check_paths("CUDA", paths, machine.os, "--cuda") + hardware.check_driver(
-            machine, cuda.version
-        )
+        notes += check_paths("CUDA", paths, machine.os, "--cuda")
         for capability in capabilities:
             notes += hardware.check_target(cuda.version, capability)
     for part in filter(None, (toolchain.cudnn, toolchain.nccl, toolchain.tensorrt)):

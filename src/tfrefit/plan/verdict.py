@@ -43,14 +43,16 @@ def _untested(cuda: CudaToolkit, cudnn: Component, chosen: Candidate, profile: P
     tested = profile.release.tested.get(profile.os)
     if not tested or short(profile.version) != short(profile.release.series):
         return ("it is newer than tf-refit's tables",)
-    upstream = f"{tested.compiler.replace('msvc', 'MSVC')} {tested.compiler_version}"
+    upstream = f"{tested.compiler} {tested.compiler_version}"
+    if tested.compiler == "msvc":
+        upstream = windows.studio_of(tested.compiler_version)
     differences = {
-        "upstream used CMake": tested.cmake,
-        f"CUDA {short(cuda.version)} for {tested.cuda}": short(cuda.version) != short(tested.cuda),
-        f"cuDNN {'.'.join(map(str, cudnn.version.release[:2]))} for {tested.cudnn}": (
+        "Bazel instead of CMake": tested.cmake,
+        f"CUDA {short(cuda.version)} instead of {tested.cuda}": short(cuda.version) != short(tested.cuda),
+        f"cuDNN {'.'.join(map(str, cudnn.version.release[:2]))} instead of {tested.cudnn}": (
             cudnn.version.release[: len(tested.cudnn.release)] != tested.cudnn.release
         ),
-        f"{describe(chosen.compiler)} for {upstream}": not is_tested(chosen.compiler, tested),
+        f"{describe(chosen.compiler)} instead of {upstream}": not is_tested(chosen.compiler, tested),
     }
     return tuple(text for text, differs in differences.items() if differs)
 
@@ -58,7 +60,8 @@ def _untested(cuda: CudaToolkit, cudnn: Component, chosen: Candidate, profile: P
 def _source_limits(toolchain: Toolchain, capabilities: tuple[Capability, ...], profile: Profile) -> Notes:
     version, os, notes = profile.version, profile.os, Notes()
     if toolchain.cuda:
-        notes += check_limits(version, os, "cuda", short(toolchain.cuda.version))
+        cuda = short(toolchain.cuda.version)
+        notes += check_limits(version, os, "cuda", cuda, has_nccl=toolchain.nccl is not None)
     if toolchain.cudnn:
         notes += check_limits(version, os, "cudnn", str(toolchain.cudnn.version))
     if toolchain.machine.glibc:
@@ -96,7 +99,7 @@ def assess(toolchain: Toolchain, settings: Settings, profile: Profile) -> Assess
     capabilities, gpu_notes = hardware.choose_capabilities(machine, settings)
     cpu_flags, cpu_notes = hardware.choose_cpu_flags(machine, settings)
     chosen, compiler_notes = (
-        choose_compiler(machine, cuda.version, profile, settings) if cuda else (None, Notes())
+        choose_compiler(machine, cuda.version, capabilities, profile, settings) if cuda else (None, Notes())
     )
     limits = _source_limits(toolchain, capabilities, profile)
     patches: tuple[Patch, ...] = ()
@@ -145,7 +148,11 @@ def best_release(toolchain: Toolchain, settings: Settings) -> Version:
 
 
 def version_of_tag(tag: str) -> Version:
-    return Version(tag_of(parse_version(tag, "TensorFlow")))
+    """2.14 is 2.14.0, and a vendor's suffix is dropped."""
+    version = parse_version(tag, "TensorFlow")
+    if len(version.release) > 3 or version.epoch:
+        raise RefitError(f"{tag!r} is not a version of TensorFlow.", "Write three numbers, like 2.14.1.")
+    return Version(tag_of(version))
 
 
 def judge(toolchain: Toolchain, settings: Settings) -> Assessment:

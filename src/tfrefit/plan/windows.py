@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from pathlib import PureWindowsPath
 
+from packaging.version import Version
+
 from tfrefit.machine.model import Compiler, Component, CudaToolkit, Machine
 from tfrefit.plan.compilers import describe, generation
 from tfrefit.plan.eras import Profile
@@ -13,6 +15,10 @@ from tfrefit.plan.paths import check_paths
 
 OUTPUT_ROOT = "C:/tfr"
 _STUDIOS = {(19, 0): "2015", (19, 1): "2017", (19, 2): "2019"}
+
+
+def studio_of(tested_msvc: Version) -> str:
+    return f"Visual Studio {_STUDIOS[generation('msvc', tested_msvc)]}"
 
 
 def check_release(profile: Profile) -> Notes:
@@ -34,14 +40,16 @@ def check_tools(machine: Machine, compiler: Compiler | None, profile: Profile) -
             "or set BAZEL_SH to its bash.exe.",
         )
     tested = profile.release.tested.get("windows")
-    if compiler and tested:
-        upstream = generation("msvc", tested.compiler_version)
-        if generation("msvc", compiler.version) < upstream:
-            warning = (
-                f"Upstream built TensorFlow {profile.version} with a newer MSVC (Visual Studio "
-                f"{_STUDIOS[upstream]}) than this {describe(compiler)}."
-            )
-            notes += Notes(doubts=(warning,))
+    if (
+        compiler
+        and tested
+        and generation("msvc", compiler.version) < generation("msvc", tested.compiler_version)
+    ):
+        doubt = (
+            f"Upstream built TensorFlow {profile.version} with a newer MSVC: that of "
+            f"{studio_of(tested.compiler_version)}, and this is {describe(compiler)}."
+        )
+        notes += Notes(doubts=(doubt,))
     return notes
 
 
@@ -52,7 +60,7 @@ def bazel_variables(machine: Machine, compiler: Compiler) -> dict[str, str]:
         variables["BAZEL_SH"] = PureWindowsPath(machine.msys2_bash).as_posix()
     cl = PureWindowsPath(compiler.real_path or compiler.path)
     if vc := next((parent for parent in cl.parents if parent.name.lower() == "vc"), None):
-        # Backslashes here: Bazel tells one Visual Studio layout from another by searching this text.
+        # These keep their backslashes: Bazel builds cmd.exe command lines from them.
         variables |= {"BAZEL_VS": str(vc.parent), "BAZEL_VC": str(vc)}
     # One Visual Studio can hold several toolsets, and Bazel takes the newest unless told.
     if toolset := re.search(r"/MSVC/([0-9.]+)/", cl.as_posix(), re.IGNORECASE):
