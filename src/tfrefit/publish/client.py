@@ -62,7 +62,8 @@ class Client(requests.Session):
         if self.login and urlsplit(str(url))[:2] == urlsplit(self.address.url)[:2]:
             options["auth"] = tuple(word.encode() for word in self.login)
         # requests would let REQUESTS_CA_BUNDLE outrank the session's own certificate.
-        return super().request(method, url, *arguments, timeout=_TIMEOUT, verify=self.verify, **options)
+        options |= {"timeout": _TIMEOUT, "verify": self.verify}
+        return super().request(method, url, *arguments, **options)
 
     @contextmanager
     def explaining_failures(self) -> Iterator[None]:
@@ -90,6 +91,8 @@ class Client(requests.Session):
                 if self.login
                 else "Give credentials: TWINE_USERNAME and TWINE_PASSWORD to publish, ~/.netrc to read."
             )
+        elif response.is_redirect:
+            remedy = f"Give the URL that it redirects to: {response.headers['Location']}"
         elif response.status_code == 413:
             remedy = "Raise the server's limit on uploads (client_max_body_size in nginx)."
         raise StepFailed(

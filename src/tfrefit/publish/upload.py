@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import sys
 import tempfile
-from contextlib import redirect_stdout
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from requests_toolbelt import MultipartEncoder  # type: ignore[import-untyped]
 from twine.exceptions import TwineException
 from twine.package import PackageFile
-from twine.repository import Repository
 
 from tfrefit.core.console import say, warn
 from tfrefit.core.errors import RefitError, StepFailed
+from tfrefit.core.files import human_size
 from tfrefit.publish.address import OWN_INDEX, PLACEHOLDER, Address, refuse_mixing
 from tfrefit.publish.client import Client, Listed
 from tfrefit.publish.credentials import client_for_upload
@@ -41,6 +41,15 @@ def _create_devpi_index(client: Client, index: str) -> None:
         client.check(response, "create the index")
 
 
+def _form_fields(package: PackageFile) -> Iterator[tuple[str, object]]:
+    for name, value in package.metadata_dictionary().items():
+        if isinstance(value, dict):
+            value = [f"{label}, {url}" for label, url in value.items()]
+        if name == "keywords" and isinstance(value, list):
+            value = ", ".join(value)
+        yield from ((name, item) for item in (value if isinstance(value, (list, tuple)) else [value]) if item)
+
+
 def _send(client: Client, index: str, release: Release) -> None:
     try:
         package = PackageFile.from_filename(str(release.wheel), None)
@@ -48,10 +57,17 @@ def _send(client: Client, index: str, release: Release) -> None:
         raise RefitError(f"twine refuses {release.wheel.name}: {error}", "Publish to a directory.") from error
     if package.sha2_digest != release.sha256:
         raise RefitError(f"{release.wheel} changed after its test.", "Test it again, then publish it.")
-    repository = Repository(index, None, None, disable_progress_bar=not sys.stderr.isatty())
-    repository.session = client
-    with client.explaining_failures(), redirect_stdout(sys.stderr):
-        response = repository.upload(package)
+    say(f"Uploading {release.wheel.name} ({human_size(release.wheel.stat().st_size)})")
+    with release.wheel.open("rb") as content, client.explaining_failures():
+        # twine sends the file last, and pypiserver then keeps whatever part of it arrived before a kill.
+        # With the action last, a request that is cut short asks for nothing.
+        file = ("content", (release.wheel.name, content, "application/octet-stream"))
+        form = MultipartEncoder(
+            [*_form_fields(package), file, ("protocol_version", "1"), (":action", "file_upload")]
+        )
+        response = client.post(
+            index, data=form, headers={"Content-Type": form.content_type}, allow_redirects=False
+        )
     # Another run may have sent the same bytes in the meantime.
     if response.status_code in (400, 409) and _is_there(
         client, index, release, _listing(client, index, release)

@@ -1,3 +1,5 @@
+"""The `publish` task."""
+
 from __future__ import annotations
 
 from invoke.context import Context
@@ -12,7 +14,7 @@ from tfrefit.tasks._command import command
     without_gpu_test="accept a wheel whose test ran on no GPU",
 )
 def publish(
-    _: Context,
+    c: Context,
     wheel: list[str] | None = None,
     to: str | None = None,
     without_gpu_test: bool = False,

@@ -1,0 +1,89 @@
+"""A lab's machines, from a directory of snapshots or straight from the hosts."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfrefit.core.console import warn
+from tfrefit.core.errors import Problem, RefitError, Refusal
+from tfrefit.fleet.fit import Target
+from tfrefit.fleet.model import Absent
+from tfrefit.machine.resolve import resolve
+from tfrefit.machine.snapshot import Snapshot, load_snapshot, save_snapshot
+
+SNAPSHOT_LIMIT = 50_000
+_PROBLEMS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Lab:
+    targets: tuple[Target, ...]
+    absent: tuple[Absent, ...]
+
+
+def _in_counting_order(name: str) -> list[str]:
+    """gpu2 before gpu10."""
+    return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
+
+
+def lab_of(snapshots: Mapping[str, Snapshot], absent: Iterable[Absent] = ()) -> Lab:
+    """`snapshots` go by their files' names, which tell apart machines that call themselves the same."""
+    absent = tuple(absent)
+    if not snapshots:
+        raise Refusal(
+            "There is no snapshot to plan for:", [each.problem for each in absent[:_PROBLEMS_SHOWN]]
+        )
+    namesakes = Counter(snapshot.name for snapshot in snapshots.values())
+    targets = [
+        Target(each.name if namesakes[each.name] == 1 else f"{each.name} ({origin})", each, resolve(each))
+        for origin, each in snapshots.items()
+    ]
+    return Lab(tuple(sorted(targets, key=lambda target: _in_counting_order(target.name))), absent)
+
+
+def read_lab(directory: Path, absent: Iterable[Absent] = ()) -> Lab:
+    """A file that cannot be read is reported, and does not stop the rest."""
+    remedy = "Give --machines a directory that holds a `tf-refit detect --save NAME.json` of each machine."
+    if not directory.is_dir():
+        raise RefitError(f"{directory} is not a directory.", remedy)
+    # Hidden files are editors' and macOS's own.
+    files = sorted(
+        (path for path in directory.iterdir() if path.suffix.lower() == ".json" and path.name[0] != "."),
+        key=str,
+    )
+    absent = list(absent)
+    if not files and not absent:
+        raise RefitError(f"{directory} holds no .json file.", remedy)
+    if len(files) > SNAPSHOT_LIMIT:
+        raise RefitError(f"{directory} holds more than the limit of {SNAPSHOT_LIMIT} snapshots.", "Split it.")
+    snapshots = {}
+    for path in files:
+        try:
+            snapshots[path.name] = load_snapshot(path)
+        except RefitError as error:
+            absent.append(Absent(path.name, Problem(error.cause, error.next_step)))
+    return lab_of(snapshots, absent)
+
+
+def store_lab(directory: Path, snapshots: Iterable[Snapshot], absent: Iterable[Absent]) -> Lab:
+    """A host that is down today keeps the snapshot that it gave before."""
+
+    def file_of(name: str) -> Path:
+        return (
+            directory / f"{name.replace(':', '+')}.json"
+        )  # Windows allows no colon, and no host has a plus.
+
+    directory.mkdir(parents=True, exist_ok=True)
+    for snapshot in snapshots:
+        save_snapshot(file_of(snapshot.name), snapshot)
+    unknown = []
+    for each in absent:
+        if file_of(each.name).exists():
+            warn(f"{each.name} is planned for with its earlier snapshot. {each.problem.cause}")
+        else:
+            unknown.append(each)
+    return read_lab(directory, unknown)

@@ -1,0 +1,87 @@
+"""A lab's machines, and the wheels planned for them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+
+from tfrefit.core.checks import Check, Status
+from tfrefit.core.errors import Problem
+from tfrefit.fleet.builders import Builder
+from tfrefit.fleet.fit import Target
+from tfrefit.plan.model import Recipe
+
+
+@dataclass(frozen=True)
+class Absent:
+    """A host that did not answer, or a file that is no snapshot."""
+
+    name: str
+    problem: Problem
+
+
+class Outcome(Enum):
+    WHEEL = "wheel"
+    OFFICIAL = "official"
+    NO_GPU = "no GPU"
+    NOT_SERVED = "not served"
+    NO_SNAPSHOT = "no snapshot"
+
+
+@dataclass(frozen=True)
+class Placement:
+    name: str
+    outcome: Outcome
+    target: Target | None = None
+    wheel: str | None = None  # A planned wheel's label, or the official one's requirement.
+    problems: tuple[Problem, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class PlannedWheel:
+    label: str
+    recipe: Recipe  # As the first builder would make it.
+    targets: tuple[Target, ...]
+    builders: tuple[Builder, ...]
+
+    @cached_property
+    def builder_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(builder.name for builder in self.builders))
+
+
+@dataclass(frozen=True)
+class Built:
+    """What came of building and testing one planned wheel on this host."""
+
+    status: Status
+    detail: str = ""
+    path: str | None = None
+    rehearsal: bool = False
+    checks: tuple[Check, ...] = ()
+
+
+@dataclass(frozen=True)
+class FleetPlan:
+    tag: str
+    wheels: tuple[PlannedWheel, ...]
+    placements: tuple[Placement, ...]
+    proven_fewest: bool
+    built: Mapping[str, Built] = field(default_factory=dict)  # By the wheel's label.
+
+    def count(self, *outcomes: Outcome) -> int:
+        return sum(placement.outcome in outcomes for placement in self.placements)
+
+    @property
+    def left_out(self) -> int:
+        return self.count(Outcome.NOT_SERVED, Outcome.NO_SNAPSHOT)
+
+    @property
+    def all_well(self) -> bool:
+        return not self.left_out and all(each.status is not Status.FAILED for each in self.built.values())
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,129 @@
+"""A plan as text and as JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from tfrefit.core.checks import Status
+from tfrefit.core.process import pasteable
+from tfrefit.core.versions import join_capabilities
+from tfrefit.fleet.builders import command_for
+from tfrefit.fleet.fit import in_words
+from tfrefit.fleet.model import Built, FleetPlan, Outcome, Placement, PlannedWheel, counted
+
+
+def headline(plan: FleetPlan) -> str:
+    served = (
+        f"{counted(len(plan.wheels), 'wheel')} to build for {counted(plan.count(Outcome.WHEEL), 'machine')}"
+    )
+    others = {
+        "can use the official wheel": plan.count(Outcome.OFFICIAL),
+        "with no GPU": plan.count(Outcome.NO_GPU),
+        "not served": plan.count(Outcome.NOT_SERVED),
+        "with no snapshot": plan.count(Outcome.NO_SNAPSHOT),
+    }
+    parts = [served, *(f"{number} {what}" for what, number in others.items() if number)]
+    doubt = "" if plan.proven_fewest else " The search was cut short, so fewer wheels may do."
+    return f"TensorFlow {plan.tag}: {'; '.join(parts)}.{doubt}"
+
+
+def describe(wheel: PlannedWheel) -> str:
+    recipe = wheel.recipe
+    chosen = {"GPU": join_capabilities(recipe.capabilities), "CPU": ",".join(recipe.cpu_flags) or "baseline"}
+    facts = in_words(wheel.builders[0].offer) | chosen
+    return "; ".join(
+        [facts.pop("OS"), *(f"{name} {value}" for name, value in facts.items() if value != "none")]
+    )
+
+
+def command_of(wheel: PlannedWheel) -> str:
+    return pasteable(command_for(wheel.recipe), windows=wheel.recipe.os == "windows")
+
+
+def result_of(built: Built) -> str:
+    if built.status is Status.NOT_RUN:
+        return f"not built here. {built.detail}"
+    if built.status is Status.FAILED:
+        return f"failed. {built.detail}"
+    tally = (f"{sum(check.status is status for check in built.checks)} {status.value}" for status in Status)
+    return f"{'rehearsal ' if built.rehearsal else ''}built and tested; checks: {', '.join(tally)}"
+
+
+def _wheel_lines(wheel: PlannedWheel, built: Built | None) -> Iterator[str]:
+    yield f"\n{wheel.label}  {wheel.recipe.local_version} ({wheel.recipe.verdict.value})"
+    yield f"  for:       {describe(wheel)}"
+    yield f"  machines:  {', '.join(target.name for target in wheel.targets)}"
+    yield f"  builders:  {', '.join(wheel.builder_names)}"
+    yield f"  command:   {command_of(wheel)}"
+    if built:
+        yield f"  result:    {result_of(built)}"
+        if built.path:
+            yield f"  wheel:     {built.path}"
+
+
+def _section(title: str, entries: Sequence[tuple[str, Sequence[str]]]) -> Iterator[str]:
+    """Machines of which the same is said share an entry."""
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for name, lines in entries:
+        alike.setdefault(tuple(lines), []).append(name)
+    if alike:
+        yield f"\n{title}"
+    for lines, names in alike.items():
+        yield f"  {', '.join(names)}"
+        yield from (f"    {line}" for line in lines)
+
+
+def _said_of(placement: Placement) -> list[str]:
+    if placement.outcome is Outcome.OFFICIAL:
+        return [f"pip install {placement.wheel}"]
+    return [line for each in placement.problems for line in (each.cause, f"  next: {each.next_step}")]
+
+
+def as_text(plan: FleetPlan) -> str:
+    lines = [headline(plan)]
+    for wheel in plan.wheels:
+        lines += _wheel_lines(wheel, plan.built.get(wheel.label))
+    titles = {
+        Outcome.OFFICIAL: "The official wheel fits",
+        Outcome.NO_GPU: "No GPU, so no wheel is planned",
+        Outcome.NOT_SERVED: "Not served",
+        Outcome.NO_SNAPSHOT: "No snapshot",
+    }
+    for outcome, title in titles.items():
+        lines += _section(title, [(p.name, _said_of(p)) for p in plan.placements if p.outcome is outcome])
+    lines += _section("Served, but note", [(p.name, p.notes) for p in plan.placements if p.notes])
+    return "\n".join(lines)
+
+
+def _wheel_document(wheel: PlannedWheel, built: Built | None) -> dict[str, object]:
+    recipe, offer = wheel.recipe, wheel.builders[0].offer
+    return {
+        "label": wheel.label,
+        "variant": recipe.local_version,
+        "os": recipe.os,
+        "arch": recipe.arch,
+        "python": offer.platform.python,
+        "cuda": offer.cuda,
+        "cudnn": offer.cudnn,
+        "glibc": offer.glibc,
+        "capabilities": recipe.capabilities,
+        "cpu_flags": recipe.cpu_flags,
+        "verdict": recipe.verdict,
+        "machines": [target.name for target in wheel.targets],
+        "builders": wheel.builder_names,
+        "command": command_for(recipe),
+        "build": built,
+    }
+
+
+def as_document(plan: FleetPlan) -> dict[str, object]:
+    return {
+        "format": 1,
+        "tag": plan.tag,
+        "proven_fewest": plan.proven_fewest,
+        "wheels": [_wheel_document(wheel, plan.built.get(wheel.label)) for wheel in plan.wheels],
+        "machines": [
+            {"name": p.name, "outcome": p.outcome, "wheel": p.wheel, "problems": p.problems, "notes": p.notes}
+            for p in plan.placements
+        ],
+    }

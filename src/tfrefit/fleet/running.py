@@ -1,0 +1,68 @@
+"""The `fleet` command from end to end: collect, plan, build, report."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tfrefit.core.errors import RefitError
+from tfrefit.core.files import write_file
+from tfrefit.core.settings import Settings
+from tfrefit.fleet.collect import Ssh, collect
+from tfrefit.fleet.hosts import read_hosts
+from tfrefit.fleet.lab import Lab, lab_of, read_lab, store_lab
+from tfrefit.fleet.model import FleetPlan
+from tfrefit.fleet.page import as_page
+from tfrefit.fleet.planning import plan_fleet
+from tfrefit.plan.releases import release_of
+from tfrefit.plan.verdict import version_of_tag
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the snapshots come from."""
+
+    machines: Path | None
+    hosts: Path | None = None
+    ssh_config: Path | None = None
+    remote_python: str | None = None
+
+
+def _gather(origin: Origin) -> Lab:
+    if origin.hosts:
+        snapshots, absent = collect(read_hosts(origin.hosts), Ssh(origin.ssh_config, origin.remote_python))
+        if origin.machines:
+            return store_lab(origin.machines, snapshots, absent)
+        return lab_of({snapshot.name: snapshot for snapshot in snapshots}, absent)
+    if not origin.machines:
+        raise RefitError("No machines to plan for.", "Give --machines DIR of snapshots, or --hosts FILE.")
+    return read_lab(origin.machines)
+
+
+def _tag(settings: Settings) -> str | None:
+    if settings.tag:
+        release_of(version_of_tag(settings.tag))  # Refuses a release that does not exist.
+    elif settings.source:
+        from tfrefit.source.fetch import fetch  # Slow to import, as the pipeline below is.
+
+        return str(fetch(None, settings.source).version)
+    return settings.tag
+
+
+def run_fleet(origin: Origin, settings: Settings, *, build: bool, report: Path | None) -> FleetPlan:
+    """The report is written anew after each wheel, so that it shows how far a long run has come."""
+    if report and report.is_dir():
+        raise RefitError(f"--report {report} is a directory.", "Name a file, like lab.html.")
+    settings = replace(settings, tag=_tag(settings))
+    lab = _gather(origin)
+    plan = plan_fleet(lab.targets, lab.absent, settings)
+    if report:
+        write_file(report, as_page(plan))
+    if build:
+        from tfrefit.fleet.building import build_wheels
+
+        for label, built in build_wheels(plan, settings):
+            plan = replace(plan, built={**plan.built, label: built})
+            if report:
+                write_file(report, as_page(plan))
+    return plan

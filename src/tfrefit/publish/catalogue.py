@@ -1,0 +1,88 @@
+"""The wheels on a lab's indexes, and the commands that install one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
+
+from packaging.version import Version
+
+from tfrefit.build.manifest import Manifest
+from tfrefit.core.console import warn
+from tfrefit.core.errors import RefitError, StepFailed
+from tfrefit.publish.address import PLACEHOLDER, Address, parse_address
+from tfrefit.publish.client import Client, Listed
+from tfrefit.publish.manifests import manifest_of
+from tfrefit.publish.release import REHEARSAL_PROJECT
+
+_PROJECTS = ("tensorflow", "tensorflow-gpu", REHEARSAL_PROJECT)
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+@dataclass(frozen=True)
+class Entry:
+    manifest: Manifest
+    index_url: str
+    url: str
+
+
+def _variants_on(client: Client, index: str) -> list[Listed]:
+    listed = (wheel for project in _PROJECTS for wheel in client.wheels(index, project))
+    return [wheel for wheel in listed if wheel.version.local and not wheel.yanked]
+
+
+def _indexes(client: Client, address: Address) -> Iterator[tuple[str, list[Listed]]]:
+    """The address is one index, or the place above them all, or a pattern for them."""
+    pattern = address.url
+    if PLACEHOLDER not in pattern:
+        if listed := _variants_on(client, pattern):
+            yield pattern, listed
+            return
+        pattern += f"{PLACEHOLDER}/"
+    before, after = pattern.split(PLACEHOLDER)
+    parent, _, prefix = before.rpartition("/")
+    name = re.compile(f"{re.escape(prefix)}(.+){re.escape(after.partition('/')[0])}")
+    for match in filter(None, map(name.fullmatch, client.folders(f"{parent}/"))):
+        index = before + match[1] + after
+        yield index, _variants_on(client, index)
+
+
+def _entries(address: Address, release: Version | None) -> Iterator[Entry]:
+    with Client(address) as client:
+        for index, listed in _indexes(client, address):
+            for wheel in listed:
+                if release and Version(wheel.version.public) != release:
+                    continue
+                if manifest := manifest_of(client, index, wheel):
+                    manifest = replace(manifest, wheel=wheel.filename, wheel_sha256=wheel.sha256)
+                    yield Entry(manifest, client.simple_url(index), wheel.url)
+                else:
+                    warn(f"{wheel.filename} is left out: tf-refit did not build it, so it has no manifest.")
+
+
+def read_catalogue(indexes: Sequence[str], release: Version | None) -> list[Entry]:
+    addresses = [parse_address(index) for index in indexes]
+    for address in addresses:
+        if address.directory and not address.directory.is_dir():
+            raise RefitError(f"{address.directory} is not a directory.", "Give --index what --to was given.")
+    entries = [entry for address in addresses for entry in _entries(address, release)]
+    if not entries:
+        raise StepFailed(
+            f"There is no wheel of ours{f' for {release}' if release else ''} on "
+            f"{', '.join(address.url for address in addresses)}.",
+            "Give --index what `publish --to` was given. If the server does not list the indexes there, "
+            "repeat --index for each variant.",
+        )
+    return entries
+
+
+def install_arguments(requirement: str, index_url: str | None) -> list[str]:
+    """For pip and uv alike. The usual index stays in use, and cannot meet a pin on a local version."""
+    if index_url is None:
+        return ["install", requirement]
+    parts = urlsplit(index_url)
+    plain_http = parts.scheme == "http" and parts.hostname not in _LOOPBACK  # pip ignores such an index.
+    trust = ["--trusted-host", parts.netloc] if plain_http else []
+    return ["install", "--extra-index-url", index_url, *trust, requirement]

@@ -1,0 +1,66 @@
+"""The `fleet` task."""
+
+from __future__ import annotations
+
+from invoke.context import Context
+
+from tfrefit.tasks._command import command
+
+
+@command(
+    machines="directory of snapshots; with --hosts, where the collected ones are kept",
+    hosts="file with one [user@]host[:port] a line, to collect from with ssh",
+    ssh_config="ssh config file to use instead of ~/.ssh/config",
+    remote_python="the Python on the hosts that TensorFlow is for (default: python3)",
+    tag="TensorFlow release (default: the source's, else the newest that serves the most machines)",
+    build="build and test the wheels that this host can; run it again to resume",
+    rehearse="with --build: build a small part of the tag in place of each wheel",
+    cuda="with --build: this host's CUDA toolkit, as for configure",
+    cudnn="with --build: this host's cuDNN, as for configure",
+    bazel="with --build: a Bazel to use, as for configure",
+    jobs="with --build: actions to run at once",
+    out="with --build: directory for the wheels",
+    report="write the plan and the results as one HTML page",
+)
+def fleet(
+    c: Context,
+    machines: str | None = None,
+    hosts: str | None = None,
+    ssh_config: str | None = None,
+    remote_python: str | None = None,
+    tag: str | None = None,
+    source: str | None = None,
+    build: bool = False,
+    rehearse: bool = False,
+    cuda: str | None = None,
+    cudnn: str | None = None,
+    bazel: str | None = None,
+    jobs: str | None = None,
+    out: str | None = None,
+    report: str | None = None,
+    config: str | None = None,
+    json: bool = False,
+) -> bool:
+    """Plan the fewest wheels that serve a lab's machines, and build them.
+
+    Other settings of `configure` come from --config and TFREFIT_* variables.
+
+    Example: tf-refit fleet --hosts hosts.txt --machines lab --tag v2.14.1 --build --report lab.html
+    """
+    from pathlib import Path
+
+    from tfrefit.core.console import result
+    from tfrefit.core.documents import to_json
+    from tfrefit.core.settings import load_settings
+    from tfrefit.fleet import report as views
+    from tfrefit.fleet import running
+
+    def path(text: str | None) -> Path | None:
+        return Path(text).expanduser() if text else None
+
+    flags = {"tag": tag, "source": source, "cuda": cuda, "cudnn": cudnn, "bazel": bazel, "jobs": jobs}
+    settings = load_settings({**flags, "out": out, "rehearse": rehearse or None}, config)
+    origin = running.Origin(path(machines), path(hosts), path(ssh_config), remote_python)
+    plan = running.run_fleet(origin, settings, build=build, report=path(report))
+    result(to_json(views.as_document(plan)) if json else views.as_text(plan))
+    return plan.all_well
