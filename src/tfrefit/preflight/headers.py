@@ -1,0 +1,97 @@
+"""The third-party and generated headers that a release's sources include. Its official wheel has them."""
+
+from __future__ import annotations
+
+import re
+import sys
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+from tfrefit.build.plan import Plan
+from tfrefit.core.console import say
+from tfrefit.core.documents import fingerprint
+from tfrefit.core.environments import isolated_variables
+from tfrefit.core.errors import RefitError
+from tfrefit.core.files import discard
+from tfrefit.core.home import Area
+from tfrefit.core.process import run
+from tfrefit.core.versions import version_or_none
+from tfrefit.preflight.table import Sources, sources_for
+from tfrefit.source.members import members
+from tfrefit.source.sealed import sealed
+
+_INCLUDE = "tensorflow/include/"
+_METADATA = re.compile(r"tensorflow\w*-([^/-]+)\.dist-info/METADATA")
+
+
+def _remedy(plan: Plan) -> str:
+    return f"Configure with --headers naming the official Linux wheel of TensorFlow {plan.recipe.version}."
+
+
+def _download_directory(plan: Plan) -> Path:
+    return Area.DOWNLOADS.path / f"official-wheel-{plan.recipe.version}"
+
+
+def _download(plan: Plan, sources: Sources, directory: Path) -> None:
+    requirement = f"tensorflow=={plan.recipe.version}"
+    say(f"Fetching the official {requirement} wheel (about 500 MB) for its headers")
+    python = sys.executable if find_spec("pip") else plan.recipe.python.path
+    command = [python, "-m", "pip", "download", "--no-deps", "--only-binary=:all:", "--no-input"]
+    command += ["--no-cache-dir", "--retries=2", f"--dest={directory}"]
+    command += [f"--platform={sources.wheel_platform}", f"--python-version={sources.wheel_python}"]
+    command += ["--no-index", f"--find-links={plan.offline / 'python'}"] if plan.offline else []
+    finished = run([*command, requirement], env=isolated_variables())
+    if finished.code or not any(directory.glob("*.whl")):
+        said = finished.stderr.strip().splitlines() or ["no wheel came"]
+        raise RefitError(f"pip could not download {requirement}: {said[-1]}", _remedy(plan))
+
+
+def official_wheel(plan: Plan) -> Path | None:
+    """None where pre-flight has no use for one."""
+    if (sources := sources_for(plan.recipe.version)) is None:
+        return None
+    if plan.headers:
+        return Path(plan.headers)
+    return next(sealed(_download_directory(plan), partial(_download, plan, sources)).glob("*.whl"))
+
+
+def _is_wanted(name: str, sources: Sources) -> bool:
+    if name.startswith("external/"):
+        return name.startswith(tuple(f"external/{folder}/" for folder in sources.external_includes))
+    return not name.startswith(sources.unwanted_headers)
+
+
+def _unpack(plan: Plan, sources: Sources, directory: Path) -> None:
+    wheel = official_wheel(plan)
+    assert wheel
+    version = None
+    try:
+        for member in members(wheel, str(wheel)):
+            name = member.name.removeprefix(_INCLUDE)
+            if match := _METADATA.fullmatch(member.name):
+                version = version_or_none(match[1])
+            elif member.kind == "file" and name != member.name and _is_wanted(name, sources):
+                (directory / name).parent.mkdir(parents=True, exist_ok=True)
+                with (directory / name).open("wb") as header:
+                    header.writelines(member.blocks)
+    except RefitError as error:
+        discard(_download_directory(plan))  # So that a damaged download is fetched again.
+        raise RefitError(error.cause, _remedy(plan)) from error
+    if version is None or version.base_version != plan.recipe.version.base_version:
+        raise RefitError(f"{wheel} is not a wheel of TensorFlow {plan.recipe.version}.", _remedy(plan))
+    if absent := [name for name in sources.external_includes if not (directory / "external" / name).is_dir()]:
+        raise RefitError(f"{wheel} lacks the headers of a GPU build ({absent[0]}).", _remedy(plan))
+
+
+def headers_for(plan: Plan, sources: Sources) -> Path:
+    """Raises RefitError where they cannot be had."""
+    named = None
+    if plan.headers:
+        if not Path(plan.headers).is_file():
+            raise RefitError(f"{plan.headers} is not a file.", _remedy(plan))
+        stat = Path(plan.headers).stat()
+        named = (plan.headers, stat.st_size, stat.st_mtime_ns)
+    key = fingerprint(named, sources.unwanted_headers, sources.external_includes)
+    directory = Area.DOWNLOADS.path / f"headers-{plan.recipe.version}-{key[:8]}"
+    return sealed(directory, partial(_unpack, plan, sources))

@@ -1,0 +1,53 @@
+"""Small programs of our own that show in seconds whether the toolchain's parts work together."""
+
+from __future__ import annotations
+
+from tfrefit.core.data import CONFIGS
+from tfrefit.core.versions import Capability, short
+from tfrefit.plan.model import Recipe
+from tfrefit.preflight.compilers import (
+    OUTPUT,
+    SCRATCH,
+    device_compiler,
+    device_links,
+    host_compiler,
+    nvcc,
+    system_includes,
+)
+from tfrefit.preflight.jobs import Job
+
+
+def _program(name: str) -> dict[str, str]:
+    return {name: (CONFIGS / "preflight" / name).read_text(encoding="utf-8")}
+
+
+def _kernel_probe(recipe: Recipe, capability: Capability) -> Job:
+    command = (*device_compiler(recipe, capability, whole=True), f"{SCRATCH}/kernel.cu", "-o", OUTPUT)
+    host = f"{recipe.compiler.kind} {recipe.compiler.version}"
+    return Job(
+        f"{recipe.cuda_compiler} for sm_{capability.digits}",
+        f"CUDA {short(recipe.cuda.version)} with {host} compiles a kernel",
+        command,
+        _program("kernel.cu"),
+        device_links(recipe),
+    )
+
+
+def _link_probe(recipe: Recipe) -> Job:
+    cuda, cudnn, source = recipe.cuda, recipe.cudnn, f"{SCRATCH}/libraries.cc"
+    includes = [cudnn.include_dir, *cuda.include_dirs]
+    if recipe.os == "windows":
+        # cl.exe works only in Visual Studio's environment, which nvcc sets up for it.
+        command = [*nvcc(recipe), *(f"-I{folder}" for folder in includes if folder), source]
+        command += [*([f"-L{cudnn.link_dir}"] if cudnn.link_dir else []), "-lcudnn", "-lcublas"]
+    else:
+        libraries = [cudnn.library or "-lcudnn", cuda.libraries.get("cublas", "-lcublas")]
+        command = [host_compiler(recipe), *system_includes(*includes), source, *libraries, "-lstdc++"]
+        # What those libraries need in turn is the concern of the machine that runs them.
+        command.append("-Wl,--allow-shlib-undefined")
+    proves = f"a program compiles and links against cuDNN {cudnn.version} and cuBLAS"
+    return Job("cuDNN and cuBLAS", proves, (*command, "-o", OUTPUT), _program("libraries.cc"))
+
+
+def probes(recipe: Recipe) -> list[Job]:
+    return [*(_kernel_probe(recipe, capability) for capability in recipe.capabilities), _link_probe(recipe)]

@@ -1,0 +1,60 @@
+"""What pre-flight compiles for each release, and what a build asks of the machine."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from tfrefit.core.data import load_table
+from tfrefit.core.versions import within
+
+
+@dataclass(frozen=True)
+class Room:
+    """In GiB. Below `least` the check fails, and below `ample` it warns."""
+
+    least: float
+    ample: float
+
+
+@dataclass(frozen=True)
+class Appetite:
+    disk: Room
+    memory: Room
+
+
+@dataclass(frozen=True)
+class Sources:
+    tensorflow: str
+    wheel_platform: str
+    wheel_python: str
+    unwanted_headers: tuple[str, ...]
+    external_includes: tuple[str, ...]
+    options: tuple[str, ...]
+    host_options: tuple[str, ...]
+    nvcc_options: tuple[str, ...]
+    host: tuple[str, ...]
+    whole_kernels: tuple[str, ...]
+    kernels: tuple[str, ...]
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return (*self.host, *self.whole_kernels, *self.kernels)
+
+
+@dataclass(frozen=True)
+class Table:
+    whole_tree_marker: str
+    full_build: Appetite
+    small_build: Appetite
+    network_filesystems: tuple[str, ...]
+    sources: tuple[Sources, ...]
+
+
+def table() -> Table:
+    return load_table("preflight", Table)
+
+
+def sources_for(tensorflow: Version) -> Sources | None:
+    return next((sources for sources in table().sources if within(tensorflow, sources.tensorflow)), None)
