@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from sandbox import parts
 from support.downloads import file_server
+from tfrefit.core.files import remove_tree
 from tfrefit.source.archives import tree_sha256
 from tfrefit.source.bazel import obtain_bazel
 from tfrefit.source.fetch import fetch
@@ -28,9 +29,12 @@ def test_the_real_archive_survives_a_bad_connection_and_unpacks_as_tar_does():
     assert pinned["bazel_skylib"].urls[-1].endswith("/1.3.0/bazel-skylib-1.3.0.tar.gz")
     assert pinned["rules_python"].strip_prefix == "rules_python-0.23.1"
     assert "rules_cc" not in pinned
+    remove_tree(tree.path)  # pytest keeps its last three runs' files.
 
 
-@pytest.mark.parametrize("version", ["6.5.0", pytest.param("4.2.2", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "version", ["6.5.0", *(pytest.param(v, marks=pytest.mark.slow) for v in ("4.2.2", "7.7.1"))]
+)
 def test_condas_bazel_runs_an_action_under_any_output_root(tmp_path, version):
     bazel = obtain_bazel(BazelNeed(Version(version), f"=={version}"), str(parts.bazel(version)))
     (workspace := tmp_path / "workspace").mkdir()
@@ -43,8 +47,11 @@ made = repository_rule(_impl)
     (workspace / "WORKSPACE").write_text('load("//:rule.bzl", "made")\nmade(name = "made")\n')
     (workspace / "BUILD").touch()
     startup = [*bazel.startup_options, f"--output_user_root={tmp_path / 'output'}", "--batch"]
+    offline = ["--experimental_repository_disable_download"]
+    if bazel.version.major >= 7:
+        offline.append("--noenable_bzlmod")  # Or it asks Bazel's registry, whatever the other flag says.
     finished = subprocess.run(
-        [bazel.path, *startup, "query", "--experimental_repository_disable_download", "@made//:all"],
+        [bazel.path, *startup, "query", *offline, "@made//:all"],
         cwd=workspace,
         env=os.environ | bazel.env,
         capture_output=True,

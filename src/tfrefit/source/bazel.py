@@ -19,7 +19,7 @@ from tfrefit.core.home import Area
 from tfrefit.core.versions import within
 from tfrefit.source import limits
 from tfrefit.source.addresses import bazel_urls, defaults
-from tfrefit.source.bazel_install import examine, startable
+from tfrefit.source.bazel_install import examine, real_bazel, startable
 from tfrefit.source.download import download
 from tfrefit.source.failures import NotFound
 from tfrefit.source.model import Bazel, BazelNeed
@@ -110,7 +110,7 @@ def obtain_bazel(need: BazelNeed, named: str | None, *, mirror: str | None = Non
     if not is_intact(directory):
         for program in _on_path(need):
             # Bazelisk would download from its own address, and the user has asked for another.
-            if not (mirror and "bazelisk" in program.resolve().name):
+            if not mirror or real_bazel(program, need.preferred):
                 with suppress(RefitError):
                     return _accepted(need, program)
         say(f"No Bazel {need.accepted} works from PATH; getting {need.preferred}.")

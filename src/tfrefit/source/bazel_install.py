@@ -93,17 +93,20 @@ def conda_prefix(program: Path) -> Path | None:
     return next((parent for parent in program.parents[:3] if (parent / "conda-meta").is_dir()), None)
 
 
+def real_bazel(program: Path, wanted: Version) -> Path | None:
+    """Bazel itself, looking past a wrapper that lies beside it. None for any other launcher."""
+    resolved = program.resolve()
+    if not is_launcher(resolved):
+        return resolved
+    beside = (resolved.with_name(name) for name in (f"bazel-{wanted}", "bazel-real"))
+    return next((path for path in beside if path.is_file()), None) if resolved.stem == "bazel" else None
+
+
 def examine(program: Path, wanted: Version) -> Bazel:
-    """Looks past a wrapper to the Bazel beside it, and tells any other launcher which version to start."""
-    real = program.resolve()
-    if is_launcher(real):
-        beside = [real.with_name(name) for name in (f"bazel-{wanted}", "bazel-real")]
-        wrapped = real.stem == "bazel" and next((path for path in beside if path.is_file()), None)
-        if not wrapped:
-            # Not resolved: a version manager's shim goes by the name it is called under.
-            launch = {"USE_BAZEL_VERSION": str(wanted)}
-            return Bazel(program, version_of(program, launch), launch)
-        real = wrapped
+    if not (real := real_bazel(program, wanted)):
+        # Not resolved: a version manager's shim goes by the name it is called under.
+        launch = {"USE_BAZEL_VERSION": str(wanted)}
+        return Bazel(program, version_of(program, launch), launch)
     prefix = conda_prefix(real)
     javas = [prefix / "lib" / "jvm", prefix / "Library" / "lib" / "jvm", prefix] if prefix else []
     env = next(({"JAVA_HOME": str(java)} for java in javas if any(java.glob("bin/java*"))), {})

@@ -58,12 +58,13 @@ def download(
 ) -> str:
     """Fetches the first address that works and returns the file's sha256. Paths count as addresses."""
     sha256 = sha256 and sha256.lower()
-    partial = target.with_name(f".{target.name}.partial")
     failures: list[RefitError] = []
     with locked(target):
         if sha256 and target.is_file() and sha256_of(target) == sha256:
             return sha256
         for url in [urls] if isinstance(urls, str) else urls:
+            # A copy that was cut short must not be resumed as a download.
+            partial = target.with_name(f".{target.name}.{'copy' if local_path(url) else 'partial'}")
             try:
                 actual = _receive(url, partial, sha256, limit)
             except RefitError as error:

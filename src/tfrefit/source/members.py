@@ -49,9 +49,11 @@ class _Guarded(io.BufferedReader):
 
     subject = ""
     last = b""
+    held = 0  # Bytes asked for since we last got something out of the library.
 
     def read(self, size: int | None = -1, /) -> bytes:
-        if size and size > limits.INDEX_BYTES:
+        self.held += max(size or 0, 0)
+        if self.held > limits.INDEX_BYTES:
             raise limits.past_limit(self.subject, f"{human_size(limits.INDEX_BYTES)} for an archive's index")
         if self.tell() > 2 * limits.TREE_BYTES:
             raise limits.past_limit(self.subject, f"{human_size(limits.TREE_BYTES)} of files")
@@ -70,9 +72,10 @@ def _damage_reported(subject: str) -> Iterator[None]:
         ) from error
 
 
-def _blocks(opener: Callable[[], IO[bytes] | None], subject: str) -> Iterator[bytes]:
-    with _damage_reported(subject), opener() or io.BytesIO() as content:
+def _blocks(opener: Callable[[], IO[bytes] | None], stream: _Guarded) -> Iterator[bytes]:
+    with _damage_reported(stream.subject), opener() or io.BytesIO() as content:
         while block := content.read(MIB):
+            stream.held = 0
             yield block
 
 
@@ -95,7 +98,7 @@ def _tar_members(stream: _Guarded, tally: limits.Tally) -> Iterator[Member]:
             archive.members.clear()  # type: ignore[attr-defined]  # Or every header stays in memory.
             name = _safe_name(entry.name, subject)
             tally.add(name, entry.size)
-            blocks = _blocks(partial(archive.extractfile, entry), subject)
+            blocks = _blocks(partial(archive.extractfile, entry), stream)
             if entry.isfile():
                 yield Member(name, "file", blocks, bool(entry.mode & stat.S_IXUSR))
             elif entry.isdir():
@@ -108,6 +111,7 @@ def _tar_members(stream: _Guarded, tally: limits.Tally) -> Iterator[Member]:
     if stream.last != _END_OF_TAR:
         raise EOFError("it ends too early")
     while block := stream.read(MIB):
+        stream.held = 0
         if block.strip(b"\0"):
             raise ValueError("it goes on after its end mark")
 
@@ -120,7 +124,7 @@ def _zip_members(stream: _Guarded, tally: limits.Tally) -> Iterator[Member]:
             if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 # zipfile expands the other methods in memory, without bound.
                 raise ValueError("it is compressed by a method other than deflate")
-            blocks = _blocks(partial(archive.open, entry), stream.subject)
+            blocks = _blocks(partial(archive.open, entry), stream)
             if entry.filename.endswith(("/", "\\")):
                 yield Member(name, "directory", blocks)
             elif stat.S_ISLNK(mode):
@@ -138,6 +142,7 @@ def members(archive: Path, subject: str) -> Iterator[Member]:
     with _damage_reported(subject), _Guarded(opener(archive), MIB) as stream:
         stream.subject = subject
         for member in read(stream, limits.Tally(subject)):
+            stream.held = 0
             if len(member.target) > limits.NAME_LENGTH:
                 raise limits.past_limit(subject, f"{limits.NAME_LENGTH} characters in a name")
             # macOS packs its file attributes beside the top directory.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+import sys
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -128,7 +129,7 @@ def _size(roots: Iterable[Path], counted: set[tuple[int, int]]) -> int:
                 counted.add((status.st_dev, status.st_ino))
         except OSError:
             continue  # A running build removes files as it goes.
-        total += status.st_blocks * 512 if hasattr(status, "st_blocks") else status.st_size
+        total += status.st_size if sys.platform == "win32" else status.st_blocks * 512
     return total
 
 

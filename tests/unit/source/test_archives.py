@@ -156,6 +156,6 @@ def test_a_huge_claimed_size_is_refused_without_reading_it(tmp_path, kind):
     try:
         with pytest.raises(RefitError, match="limit"):
             unpacked(tmp_path, data)
-        assert tracemalloc.get_traced_memory()[1] < 20 << 20
+        assert tracemalloc.get_traced_memory()[1] < 2 * limits.INDEX_BYTES
     finally:
         tracemalloc.stop()

@@ -101,8 +101,9 @@ def test_the_first_on_path_that_fits(server, tmp_path):
     assert not server.requests
 
 
-def test_bazelisk_is_told_the_version_unless_a_mirror_is_named(server, tmp_path):
-    launcher = install(tmp_path / "first/bazelisk", LAUNCHER)
+@pytest.mark.parametrize("name", ["bazelisk", "bazel"])
+def test_bazelisk_is_told_the_version_unless_a_mirror_is_named(server, tmp_path, name):
+    launcher = install(tmp_path / "first" / name, LAUNCHER)
     found = obtain_bazel(NEED, None)
     assert (found.path, found.env) == (launcher, {"USE_BAZEL_VERSION": "6.1.0"})
     release(server, BINARY, bazel("6.1.0"))
