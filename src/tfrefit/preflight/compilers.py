@@ -13,8 +13,8 @@ SCRATCH = "{scratch}"  # Stands for a job's own empty directory.
 OUTPUT = f"{SCRATCH}/output"
 # Bazel keeps these from its compilers, so they must not sway a check either.
 _STRAY_VARIABLES = (
-    "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS",
-    "NVCC_CCBIN",
+    "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_PREPEND_FLAGS",
+    "NVCC_APPEND_FLAGS", "NVCC_CCBIN",
 )  # fmt: skip
 
 

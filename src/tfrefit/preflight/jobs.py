@@ -18,8 +18,7 @@ from tfrefit.core.checks import Check, Status
 from tfrefit.core.console import say
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import remove_tree, write_file
-from tfrefit.core.process import _started as started
-from tfrefit.core.process import pasteable
+from tfrefit.core.process import pasteable, started
 from tfrefit.core.secrets import redact
 from tfrefit.preflight.advice import describe_failure
 from tfrefit.preflight.compilers import SCRATCH, compiler_variables
