@@ -432,8 +432,8 @@ def describe_compiler(path: str) -> Optional[Dict[str, Any]]:
     return None
 
 
-def unix_compilers(named: Optional[str], pool: ThreadPoolExecutor) -> List[Dict[str, Any]]:
-    """The named one, then those that variables name, then in the order of PATH."""
+def unix_compilers(named: Optional[str], cuda: str, pool: ThreadPoolExecutor) -> List[Dict[str, Any]]:
+    """The named one, then those that variables name, then PATH's; last, any that came with the toolkit."""
     # CC may be "ccache gcc -m64".
     wanted = [named, *(word for name in COMPILER_VARIABLES for word in os.environ.get(name, "").split())]
     paths = [os.path.abspath(path) for path in (shutil.which(name) for name in wanted if name) if path]
@@ -441,7 +441,7 @@ def unix_compilers(named: Optional[str], pool: ThreadPoolExecutor) -> List[Dict[
     pattern = re.compile(
         r"(?:{}-(?:\w+-)?linux-(?:gnu-)?)?(?:gcc|clang)(?:-?[\d.]+)?$".format(platform.machine())
     )
-    for directory in listed("PATH") + usual:
+    for directory in listed("PATH") + usual + matches(cuda, "bin"):
         paths += [os.path.join(directory, name) for name in filter(pattern.match, names_in(directory))]
     found = []  # type: List[Tuple[str, str]]
     for path in paths:
@@ -642,7 +642,9 @@ def collect(
         cards = pool.submit(graphics)
         cache = None if WINDOWS else pool.submit(loader_cache)
         compilers = (
-            pool.submit(msvc_compilers, compiler) if WINDOWS else pool.submit(unix_compilers, compiler, pool)
+            pool.submit(msvc_compilers, compiler)
+            if WINDOWS
+            else pool.submit(unix_compilers, compiler, places.get("cuda", ""), pool)
         )
         for _, directory in sorted(places.items()):
             files.scan_named(directory)
