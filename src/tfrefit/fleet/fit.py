@@ -153,6 +153,7 @@ def doctors_opinion(needs: Needs, target: Target) -> Opinion:
 def official_opinion(release: Version, target: Target) -> tuple[str, Opinion]:
     """The requirement that installs the official GPU wheel, and how that fits."""
     needs = official_needs(release, target.machine.os)
-    if not (needs and needs.cuda):
+    installed = {version.major for version in target.demand.cudas}
+    if not (needs and needs.cuda and needs.cuda.major in installed):
         return "", Opinion(Fit.NONE, ())
     return f"{needs.name}=={needs.version}", doctors_opinion(needs, target)

@@ -5,7 +5,7 @@ The doctor is asked only about the pairs that a plan would use, since asking abo
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from tfrefit.core.settings import Settings
@@ -24,76 +24,107 @@ from tfrefit.fleet.fit import (
 )
 from tfrefit.plan.decide import decide
 from tfrefit.plan.needs import needs_of
-from tfrefit.plan.verdict import judge
+from tfrefit.plan.verdict import judge, version_of_tag
 from tfrefit.wheel.model import Needs
+from tfrefit.wheel.official import libraries_for
 
 Capabilities = tuple[Capability, ...]
 
 
 class Offers:
-    """Offers are numbered, newest toolchain first, and sets of them are bit masks."""
+    """Offers are numbered, oldest toolchain first, and sets of them are bit masks."""
 
     def __init__(self, builders: Iterable[Builder], settings: Settings) -> None:
-        self._settings = replace(settings, cpu_flags=())
+        assert settings.tag
+        self._release, self._settings = version_of_tag(settings.tag), replace(settings, cpu_flags=())
         self._builders: dict[Offer, dict[object, list[Builder]]] = {}
         for builder in builders:
             self._builders.setdefault(builder.offer, {}).setdefault(builder.likeness, []).append(builder)
-        self._offers = sorted(
-            self._builders, key=lambda offer: (offer.cuda, offer.cudnn, str(offer)), reverse=True
-        )
-        self._on_platform: dict[Platform, list[int]] = {}
+        self._offers = sorted(self._builders, key=lambda offer: (offer.cuda, offer.cudnn, str(offer)))
+        self._on_platform: dict[Platform, dict[int, Offer]] = {}
         for number, offer in enumerate(self._offers):
-            self._on_platform.setdefault(offer.platform, []).append(number)
+            self._on_platform.setdefault(offer.platform, {})[number] = offer
         self._plausible: dict[Demand, int] = {}
-        self._needs: dict[tuple[int, Capabilities], Needs | None] = {}
+        self._as_demanding: dict[int, int] = {}
+        self._needs: dict[int, Needs] = {}
+        self._supported: set[Capability] = set()
+        self._refused: set[tuple[int, Capabilities]] = set()
 
     def plausible(self, demand: Demand) -> int:
         if demand not in self._plausible:
-            numbers = self._on_platform.get(demand.platform, ())
+            offers = self._on_platform.get(demand.platform, {}).items()
             self._plausible[demand] = sum(
-                1 << number for number in numbers if not first_broken_rule(self._offers[number], demand)
+                1 << n for n, offer in offers if not first_broken_rule(offer, demand)
             )
         return self._plausible[demand]
 
-    def able(self, number: int, capabilities: Capabilities) -> Iterable[list[Builder]]:
+    def as_demanding(self, number: int) -> int:
+        """The offers that load the same libraries and want them no older. None can fit a machine better."""
+
+        def libraries(offer: Offer) -> object:
+            return libraries_for(self._release, offer.platform.os, offer.cuda, offer.cudnn)
+
+        if number not in self._as_demanding:
+            this = self._offers[number]
+            self._as_demanding[number] = sum(
+                1 << n
+                for n, other in self._on_platform[this.platform].items()
+                if other.cuda >= this.cuda
+                and other.cudnn >= this.cudnn
+                and libraries(other) == libraries(this)
+            )
+        return self._as_demanding[number]
+
+    def able(self, number: int, capabilities: Capabilities) -> Iterator[list[Builder]]:
         """The groups of like builders that can make this offer's wheel for these GPUs."""
         settings = replace(self._settings, compute=capabilities)
         groups = self._builders[self._offers[number]].values()
         return (group for group in groups if not judge(group[0].toolchain, settings).problems)
 
     def needs(self, number: int, capabilities: Capabilities) -> Needs | None:
-        if (number, capabilities) not in self._needs:
-            group = next(iter(self.able(number, capabilities)), None)
-            settings = replace(self._settings, compute=capabilities)
-            self._needs[number, capabilities] = (
-                needs_of(decide(group[0].toolchain, settings)) if group else None
+        """Of a plausible offer's wheel for these GPUs. None if the release cannot be built so."""
+        # A release objects to a toolchain or to a GPU, never to the pair, so each is tried only once.
+        if number not in self._needs or not self._supported.issuperset(capabilities):
+            group = (number, capabilities) not in self._refused and next(
+                self.able(number, capabilities), None
             )
-        return self._needs[number, capabilities]
+            if not group:
+                self._refused.add((number, capabilities))
+                return None
+            self._needs[number] = needs_of(
+                decide(group[0].toolchain, replace(self._settings, compute=capabilities))
+            )
+            self._supported.update(capabilities)
+        return replace(self._needs[number], sass=capabilities, ptx=capabilities[-1:])
 
 
 @dataclass
 class Seeker:
-    """A machine that needs a wheel. Its `hopes` shrink as the doctor turns offers down."""
+    """A machine that needs a wheel. Its hopes shrink as the doctor turns offers down."""
 
     target: Target
     offers: Offers
-    hopes: int
-    enough: Fit = Fit.AS_IT_IS
+    possible: int
+    doubtful: int = 0
+    takes_caveats: bool = False
     opinions: dict[int, Opinion] = field(default_factory=dict)
 
+    @property
+    def hopes(self) -> int:
+        return self.possible if self.takes_caveats else self.possible & ~self.doubtful
+
     def accepts(self, number: int) -> bool:
-        if number not in self.opinions:
+        if self.hopes >> number & 1 and number not in self.opinions:
             needs = self.offers.needs(number, self.target.demand.capabilities)
-            self.opinions[number] = doctors_opinion(needs, self.target) if needs else Opinion(Fit.NONE, ())
-        if self.opinions[number].fit < self.enough:
-            self.hopes &= ~(1 << number)
+            if needs is None:
+                self.possible &= ~(1 << number)
+                return False
+            self.opinions[number] = opinion = doctors_opinion(needs, self.target)
+            if opinion.fit is Fit.NONE:
+                self.possible &= ~self.offers.as_demanding(number)
+            elif opinion.fit is Fit.WITH_CAVEATS:
+                self.doubtful |= self.offers.as_demanding(number)
         return bool(self.hopes >> number & 1)
 
     def first_accepted(self, among: int) -> int | None:
         return next((number for number in bits(self.hopes & among) if self.accepts(number)), None)
-
-    def settle_for_caveats(self) -> None:
-        self.enough = Fit.WITH_CAVEATS
-        self.hopes = sum(
-            1 << number for number, opinion in self.opinions.items() if opinion.fit >= self.enough
-        )

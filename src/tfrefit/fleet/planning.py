@@ -65,7 +65,7 @@ def _cover(seekers: Sequence[Seeker], provided_for: set[str]) -> Cover:
         for seeker in let_down:
             # A wheel that works as things stand is worth a build; one with caveats of its own is not.
             if seeker.first_accepted(seeker.hopes) is None and seeker.target.name not in provided_for:
-                seeker.settle_for_caveats()
+                seeker.takes_caveats = True
 
 
 def _planned_wheel(label: str, seekers: Sequence[Seeker], offers: Offers, settings: Settings) -> PlannedWheel:
@@ -79,13 +79,15 @@ def _planned_wheel(label: str, seekers: Sequence[Seeker], offers: Offers, settin
         for builder in group
     ]
     flags = common_cpu_flags(targets)
+    # The best loses none of the CPU flags, and has the newest toolchain.
+    builders.sort(key=lambda builder: (builder.offer.cuda, builder.offer.cudnn), reverse=True)
     builders.sort(key=lambda builder: len(flags.difference(builder.toolchain.machine.cpu_flags or ())))
     return PlannedWheel(label, recipe_for(builders[0], targets, settings), targets, tuple(builders))
 
 
 def _why_not_served(seeker: Seeker, settings: Settings) -> tuple[Problem, ...]:
     for opinion in seeker.opinions.values():
-        if opinion.remarks:
+        if not opinion.fit:
             remedy = "No build cures that; `tf-refit doctor` on that machine gives the remedies."
             return tuple(Problem(remark, remedy) for remark in opinion.remarks)
     machine = seeker.target.machine
