@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import os
 import random
 import socket
 import subprocess
@@ -71,6 +72,11 @@ def built_wheel(
     return write_wheel(directory, name, version, files, tag=tag, wheel_tag=wheel_tag, metadata=metadata)
 
 
+def with_bytecode():
+    """The variables for a server, which starts several times as fast if it may keep its bytecode."""
+    return {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -80,7 +86,9 @@ def free_port():
 @contextmanager
 def listening(command, port, log):
     with log.open("ab") as output:
-        server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        server = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=with_bytecode()
+        )
     try:
         deadline = time.monotonic() + 120
         while True:
@@ -128,7 +136,7 @@ def devpi(directory):
     """Yields the URL of a user who has no index yet."""
     port, state = free_port(), ["--serverdir", directory / "state"]
     setup = [_program("devpi-init"), *state, "--no-root-pypi", "--root-passwd", PASSWORD]
-    subprocess.run(setup, check=True, capture_output=True)
+    subprocess.run(setup, check=True, capture_output=True, env=with_bytecode())
     command = [_program("devpi-server"), *state, "--host", "127.0.0.1", "--port", str(port), "--offline-mode"]
     with listening(command, port, directory / "log") as url:
         requests.put(f"{url}/{USER}", json={"password": PASSWORD}, auth=("root", PASSWORD)).raise_for_status()

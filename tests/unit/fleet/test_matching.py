@@ -1,0 +1,77 @@
+from dataclasses import replace
+
+import pytest
+from packaging.version import Version
+
+from support.indexes import built_wheel
+from support.labs import AVX
+from support.machines import as_machine, as_snapshot, linux, windows
+from tfrefit.build.manifest import manifest_inside
+from tfrefit.fleet.fit import Target
+from tfrefit.fleet.matching import NothingFits, best_match
+from tfrefit.publish.catalogue import install_arguments
+
+
+@pytest.fixture
+def pick(tmp_path):
+    def pick(snapshot, *wheels):
+        paths = [
+            built_wheel(tmp_path, **{"tag": "cp311-cp311-linux_x86_64", "compute": "8.6"} | w) for w in wheels
+        ]
+        manifests = [replace(manifest_inside(path), wheel=path.name) for path in paths]
+        return best_match(Target("it", as_snapshot(snapshot), as_machine(snapshot)), manifests)
+
+    return pick
+
+
+@pytest.mark.parametrize(
+    ("machine", "right", "wrong"),
+    [
+        ({}, {}, {"cuda": "12.4"}),
+        ({"cuda": "12.4"}, {"cuda": "12.4"}, {}),
+        ({"cudnn": "8.8.1"}, {}, {"cudnn": Version("8.9")}),
+        ({}, {}, {"glibc": Version("2.39")}),
+        ({}, {}, {"python": Version("3.10"), "tag": "cp310-cp310-linux_x86_64"}),
+        ({}, {}, {"compute": "6.1"}),
+        ({}, {}, {"compute": "8.0"}),
+        ({"cpu_flags": AVX}, {}, {"cpu_flags": ("avx2",)}),
+        ({}, {"cpu_flags": ("avx2",)}, {}),
+        ({}, {}, {"release": "2.13.1"}),
+        ({}, {"release": "2.13.1"}, {"name": "tfrefit_rehearsal", "rehearsal": True}),
+    ],
+)
+def test_picks_by_toolchain_and_not_by_name(pick, machine, right, wrong):
+    match = pick(
+        linux(**machine), wrong | {"variant": "zz"}, right | {"variant": "mm"}, wrong | {"variant": "aa"}
+    )
+    assert match.requirement.endswith("+mm")
+
+
+def test_a_rehearsal_is_called_one(pick):
+    rehearsal = {"name": "tfrefit_rehearsal", "rehearsal": True, "tag": "py3-none-linux_x86_64"}
+    match = pick(linux(python="3.10.4"), rehearsal)
+    assert (match.requirement, match.notes) == (
+        "tfrefit-rehearsal==2.14.1+cu122",
+        ("This wheel is a rehearsal, not TensorFlow.",),
+    )
+
+
+def test_a_machine_that_the_official_wheel_fits_is_sent_to_it(pick):
+    match = pick(linux(cuda="11.8"), {})
+    assert (match.requirement, match.manifest) == ("tensorflow==2.14.1", None)
+
+
+def test_says_what_is_wrong_with_each_wheel(pick):
+    with pytest.raises(
+        NothingFits, match=r"(?s)cu124.*It is for CUDA 12\.4, and it has CUDA 12\.2.*cu122.*no SASS"
+    ):
+        pick(linux(gpus=["6.1"]), {"cuda": "12.4"}, {})
+    with pytest.raises(NothingFits, match="Windows"):
+        pick(windows(), {})
+
+
+@pytest.mark.parametrize(
+    ("url", "trusted"), [("http://pypi.lab:8080/simple/", True), ("https://pypi.lab/simple/", False)]
+)
+def test_pip_is_told_to_trust_a_plain_http_index(url, trusted):
+    assert ("pypi.lab:8080" in install_arguments("tensorflow==2.14.1+cu122", url)) is trusted
