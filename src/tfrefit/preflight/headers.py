@@ -40,7 +40,6 @@ def _download(plan: Plan, sources: Sources, directory: Path) -> None:
     command = [python, "-m", "pip", "download", "--no-deps", "--only-binary=:all:", "--no-input"]
     command += ["--no-cache-dir", "--retries=2", f"--dest={directory}"]
     command += [f"--platform={sources.wheel_platform}", f"--python-version={sources.wheel_python}"]
-    command += ["--no-index", f"--find-links={plan.offline / 'python'}"] if plan.offline else []
     finished = run([*command, requirement], env=isolated_variables())
     if finished.code or not any(directory.glob("*.whl")):
         said = finished.stderr.strip().splitlines() or ["no wheel came"]
@@ -53,6 +52,8 @@ def official_wheel(plan: Plan) -> Path | None:
         return None
     if plan.headers:
         return Path(plan.headers)
+    if plan.offline:
+        raise RefitError("The offline bundle holds no official wheel to take headers from.", _remedy(plan))
     return next(sealed(_download_directory(plan), partial(_download, plan, sources)).glob("*.whl"))
 
 

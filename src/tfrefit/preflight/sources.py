@@ -69,17 +69,32 @@ def _compile(plan: Plan, sources: Sources, files: list[str], headers: Path, jobs
     return run_jobs(plan, [_job(recipe, sources, file, includes) for file in files], memo, at_once=jobs)
 
 
+def _lacking_extras(recipe: Recipe, sources: Sources) -> dict[str, str]:
+    """File of the tree -> what the toolkit lacks for it."""
+    folders = [*recipe.cuda.include_dirs, Path(recipe.cuda.root, "bin"), Path(recipe.cuda.nvcc or "").parent]
+    return {
+        extra.used_by: f"the toolkit lacks {extra.file}, and a full build will stop for want of it; "
+        f"install it (in conda, {extra.package})"
+        for extra in sources.extras
+        if not (extra.only_to_build_nccl and recipe.nccl)
+        and not any(Path(folder, extra.file).exists() for folder in folders)
+    }
+
+
 def check_sources(plan: Plan, jobs: int) -> list[Check]:
     sources = sources_for(plan.recipe.version) if plan.recipe.os == "linux" else None
     if sources is None:
         return [Check(SOURCES, Status.NOT_RUN, f"no list of sources is known for {plan.recipe.tag}")]
-    files = [file for file in sources.files if (plan.workspace / file).is_file()]
-    if not files:
+    left_out = {file: "not in this tree" for file in sources.files if not (plan.workspace / file).is_file()}
+    if len(left_out) == len(sources.files):
         return [Check(SOURCES, Status.NOT_RUN, "the tree has none of those listed for this release")]
+    for file, lack in _lacking_extras(plan.recipe, sources).items():
+        warn(f"For {file}, {lack}.")
+        left_out[file] = lack
     try:
         headers = headers_for(plan, sources)
     except RefitError as error:
         warn(f"{SOURCES} are not checked. {error}")
         return [Check(SOURCES, Status.NOT_RUN, f"{error.cause}\nnext: {error.next_step}")]
-    absent = [Check(file, Status.NOT_RUN, "not in this tree") for file in sources.files if file not in files]
-    return _compile(plan, sources, files, headers, jobs) + absent
+    checks = _compile(plan, sources, [file for file in sources.files if file not in left_out], headers, jobs)
+    return checks + [Check(file, Status.NOT_RUN, reason) for file, reason in left_out.items()]

@@ -25,6 +25,14 @@ class Appetite:
 
 
 @dataclass(frozen=True)
+class Extra:
+    file: str  # Beside nvcc or in an include directory.
+    package: str
+    used_by: str
+    only_to_build_nccl: bool = False
+
+
+@dataclass(frozen=True)
 class Sources:
     tensorflow: str
     wheel_platform: str
@@ -37,6 +45,7 @@ class Sources:
     host: tuple[str, ...]
     whole_kernels: tuple[str, ...]
     kernels: tuple[str, ...]
+    extras: tuple[Extra, ...]
 
     @property
     def files(self) -> tuple[str, ...]:
