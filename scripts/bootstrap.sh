@@ -11,4 +11,6 @@ if ! cmp -s pyproject.toml .venv/installed-from; then
     .venv/bin/pip install --quiet -e '.[dev]' >&2
   cp pyproject.toml .venv/installed-from
 fi
-export PATH="$root/.venv/bin:$PATH" PYTHONPATH="$root/scripts"
+# Without bytecode each of the tests' many starts compiles all that it imports.
+unset PYTHONDONTWRITEBYTECODE
+export PATH="$root/.venv/bin:$PATH" PYTHONPATH="$root/scripts:$root/tests"

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from tfrefit.build.plan import Plan, environment_of, places_of
 from tfrefit.core.console import say
+from tfrefit.core.documents import load_cached, save_cached
 from tfrefit.core.environments import create_environment, install, interpreter_of
-from tfrefit.core.files import atomic_directory, discard, locked, write_file
+from tfrefit.core.files import atomic_directory, discard, locked
 from tfrefit.plan.layout import all_links
 from tfrefit.plan.model import Recipe
+from tfrefit.source.directories import entries, listing_key
 
 # TensorFlow's rules would obey these, from the shell, over the plan.
 _STRAY_PREFIXES = ("TF_", "TFREFIT_", "HERMETIC_", "LOCAL_CUD", "LOCAL_NCCL", "GCC_HOST_", "TWINE_")
@@ -21,22 +23,26 @@ _STRAY_NAMES = (
 )  # fmt: skip
 
 
+def _listing(environment: Path) -> str:
+    return listing_key(entries(environment, checkout=True))  # Less the bytecode that Python adds.
+
+
 def ensure_environment(plan: Plan) -> None:
+    """A rehearsal needs only the interpreter, so the packages wait for a full build."""
     recipe, environment = plan.recipe, environment_of(plan.recipe)
-    created, filled = environment / "created", environment / "filled"
+    # An environment cannot be renamed into place, so a listing made afterwards says that it is whole.
+    seal = environment.with_name(f".{environment.name}.seal")
     with locked(environment):
-        # An environment cannot be renamed into place, so markers say how far it got.
-        if not (created.exists() and interpreter_of(environment).exists()):
+        listing, filled = load_cached(seal, tuple[str, bool]) or ("", False)
+        if not (interpreter_of(environment).exists() and listing == _listing(environment)):
             discard(environment)
             create_environment(environment, recipe.python.path, recipe.python.version)
-            write_file(created, "")
-        if recipe.build_packages and not plan.rehearsal and not filled.exists():
+            save_cached(seal, (_listing(environment), filled := False))
+        if recipe.build_packages and not plan.rehearsal and not filled:
             say(f"Installing the build's Python packages: {' '.join(recipe.build_packages)}")
             source = ["--no-index", "--find-links", str(plan.offline / "python")] if plan.offline else []
-            created.unlink()
             install(environment, recipe.python.version, [*source, *recipe.build_packages])
-            write_file(filled, "")
-            write_file(created, "")
+            save_cached(seal, (_listing(environment), True))
 
 
 def ensure_links(recipe: Recipe) -> None:

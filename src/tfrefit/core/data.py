@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import tomli
 
 from tfrefit.core.documents import from_plain
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 T = TypeVar("T")
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -28,11 +31,11 @@ def load_table(name: str, kind: type[T]) -> T:
     return cast(T, _table(name, cast(Any, kind)))
 
 
-def render(template: str, **values: object) -> str:
-    """Fills `configs/templates/TEMPLATE`. Values are escaped in `.html.j2` templates only."""
+@cache
+def _templates() -> Environment:
     from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape  # Slow to import.
 
-    environment = Environment(
+    return Environment(
         loader=FileSystemLoader(CONFIGS / "templates"),
         autoescape=select_autoescape(["html.j2"]),
         undefined=StrictUndefined,
@@ -40,4 +43,8 @@ def render(template: str, **values: object) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    return environment.get_template(template).render(values)
+
+
+def render(template: str, **values: object) -> str:
+    """Fills `configs/templates/TEMPLATE`. Values are escaped in `.html.j2` templates only."""
+    return _templates().get_template(template).render(values)

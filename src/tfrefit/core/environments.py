@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from packaging.version import Version
 from tfrefit.core.process import run, run_or_fail
 
 _OLDEST_FOR_UV = Version("3.8")
+_PIP_ADVICE = "Check that pip can reach your package index and that the disk has room."
 _LEAKY_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "VIRTUAL_ENV", "PIP_USER", "PIP_TARGET")
 
 
@@ -58,18 +60,20 @@ def install(environment: Path, version: Version, pip_arguments: Sequence[str]) -
     run_or_fail(
         [python, "-m", "pip", "install", *pip_arguments],
         "install Python packages",
-        "Check that pip can reach your package index and that the disk has room.",
+        _PIP_ADVICE,
         env=variables,
     )
 
 
-def download_packages(environment: Path, folder: Path, pip_arguments: Sequence[str]) -> None:
-    """Saves wheels that this environment's Python can install with no index. uv has no such command."""
-    python, variables = interpreter_of(environment), isolated_variables()
-    run([python, "-m", "ensurepip"], env=variables)
-    run_or_fail(
-        [python, "-m", "pip", "download", "--dest", folder, *pip_arguments],
-        "download Python packages",
-        "Check that pip can reach your package index and that the disk has room.",
-        env=variables,
-    )
+def download_packages(python: str, version: Version, folder: Path, pip_arguments: Sequence[str]) -> None:
+    """Saves wheels that this Python can install with no index. uv has no such command."""
+    with tempfile.TemporaryDirectory() as scratch:
+        create_environment(Path(scratch), python, version)
+        interpreter, variables = interpreter_of(Path(scratch)), isolated_variables()
+        run([interpreter, "-m", "ensurepip"], env=variables)
+        run_or_fail(
+            [interpreter, "-m", "pip", "download", "--dest", folder, *pip_arguments],
+            "download Python packages",
+            _PIP_ADVICE,
+            env=variables,
+        )

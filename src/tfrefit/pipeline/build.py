@@ -65,7 +65,7 @@ def build(plan: Plan, jobs: int | None = None, *, skip_preflight: bool = False) 
             return wheel
         verb = "Rehearsing" if plan.rehearsal else "Building"
         say(f"{verb} {plan.recipe.tag} for {plan.recipe.local_version}")
-        if skip_preflight:
+        if skip_preflight or plan.rehearsal:  # A rehearsal would fail as soon, and for the same reasons.
             prepare_to_build(plan)
         elif failed := failures(_preflight(plan, jobs)):
             causes = "".join(f"\n- {check.name}: {check.detail}" for check in failed)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfrefit.build.bazel import bazel_command, failure, new_log, run_bazel
-from tfrefit.build.plan import Plan, environment_of
+from tfrefit.build.plan import Plan
 from tfrefit.build.rehearsal import rehearsal_for
 from tfrefit.build.workspace import prepare_to_build
 from tfrefit.core.console import say
@@ -21,7 +21,9 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.files import atomic_file, locked, remove_tree, sha256_of
 from tfrefit.core.home import Area
 from tfrefit.pipeline.bundle import BAZEL, INDEX_NAME, RULES, SOURCE, BundleIndex, platform_of
-from tfrefit.source.bazel_install import is_launcher
+from tfrefit.preflight.headers import official_wheel
+from tfrefit.preflight.table import sources_for
+from tfrefit.source.bazel_install import conda_prefix, is_launcher
 from tfrefit.source.rules import obtain_rules
 
 
@@ -42,7 +44,7 @@ def _stage_bazel(plan: Plan, staging: Path) -> str:
             "Configure with --bazel naming Bazel itself, or take the launcher off PATH.",
         )
     # conda's Bazel needs the Java and the libraries of its environment.
-    prefix = next((parent for parent in program.parents[:3] if (parent / "conda-meta").is_dir()), None)
+    prefix = conda_prefix(program)
     _tar(staging / BAZEL, {"bazel": prefix or program})
     return (Path("bazel", program.relative_to(prefix)) if prefix else Path("bazel")).as_posix()
 
@@ -76,7 +78,14 @@ def _stage_python_packages(plan: Plan, staging: Path) -> None:
     # Two runs, since pip reads a lock file in a mode that wants a hash for every package.
     for requirements in (plan.recipe.build_packages, ("-r", str(lock)) if lock.exists() else ()):
         if requirements:
-            download_packages(environment_of(plan.recipe), staging / "python", requirements)
+            download_packages(plan.recipe.python.path, version, staging / "python", requirements)
+
+
+def _stage_headers(plan: Plan, staging: Path) -> str | None:
+    sources = sources_for(plan.recipe.version) if plan.recipe.os == "linux" else None
+    checkable = sources and any((plan.workspace / file).is_file() for file in sources.files)
+    wheel = official_wheel(plan) if checkable else None
+    return Path(shutil.copy(wheel, staging / "headers.whl")).name if wheel else None
 
 
 def _stage(plan: Plan, staging: Path) -> BundleIndex:
@@ -88,8 +97,7 @@ def _stage(plan: Plan, staging: Path) -> BundleIndex:
     if not plan.rehearsal:
         _stage_python_packages(plan, staging)
         _stage_dependencies(plan, staging)
-        if plan.headers:
-            headers = Path(shutil.copy(plan.headers, staging)).name
+        headers = _stage_headers(plan, staging)
     say("Checking that the build needs nothing outside the bundle")
     _analyse(replace(plan, offline=staging), "The bundle would not be enough, so none was written")
     files = sorted(path for path in staging.rglob("*") if path.is_file())

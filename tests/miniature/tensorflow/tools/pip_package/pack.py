@@ -16,6 +16,7 @@ build_info = {
     "cudnn_version": os.environ["CUDNN_VERSION"].split(".")[0],
     "is_cuda_build": True,
 }
+os.environ["SOURCE_DATE_EPOCH"] = "1700000000"
 with WheelFile(Path(destination, f"{name}-{tag}.whl"), "w") as wheel:
     wheel.writestr("tfrefit_miniature/__init__.py", "")
     wheel.writestr("tfrefit_miniature/libminiature.so", Path(library).read_bytes())

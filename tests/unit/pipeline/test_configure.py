@@ -1,0 +1,39 @@
+import pytest
+
+from support import machines
+from support.cli import tf_refit
+
+
+@pytest.fixture
+def snapshot(tmp_path):
+    return machines.save(machines.linux(), tmp_path)
+
+
+def test_a_dry_run_prints_only_the_rc_and_writes_nothing(snapshot, home):
+    finished = tf_refit("configure", "--snapshot", snapshot, "--tag", "2.14.1", "--dry-run", code=0)
+    assert all(line.startswith(("build", "#")) for line in finished.stdout.splitlines() if line)
+    assert "TF_CUDA_VERSION" in finished.stdout and "Verdict" in finished.stderr
+    assert not list(home.iterdir())
+
+
+@pytest.mark.parametrize("name", ["my home", "it's", "café"])
+def test_every_problem_is_listed_at_once_before_any_download(snapshot, tmp_path, name):
+    flags = ["--snapshot", snapshot, "--tag", "2.14.1", "--compute", "12.0", "--remote-cache", "ftp://cache"]
+    flags += ["--source-mirror", tmp_path / "{tag}.tar"]
+    said = tf_refit("configure", *flags, env={"TFREFIT_HOME": tmp_path / name}, code=2).stderr
+    assert "12.0" in said and "ftp://cache" in said and "Set TFREFIT_HOME to a plain path" in said
+    assert not (tmp_path / name).exists()
+
+
+@pytest.mark.parametrize("task", ["build", "preflight", "mirror", "test"])
+def test_a_task_that_needs_a_plan_asks_for_one(task):
+    assert "tf-refit configure" in tf_refit(task, code=2).stderr
+
+
+def test_a_bad_number_of_jobs_is_no_traceback():
+    assert "--jobs: 'many' is not a whole number" in tf_refit("build", "--jobs", "many", code=2).stderr
+
+
+def test_a_bundle_that_is_no_zip_is_refused(tmp_path):
+    (tmp_path / "bundle.zip").write_text("<html>")
+    assert "not a whole bundle" in tf_refit("configure", "--offline", tmp_path / "bundle.zip", code=2).stderr
