@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tfrefit.build.environment import build_variables
@@ -12,7 +12,15 @@ from tfrefit.build.flags import flags_for
 from tfrefit.build.plan import Plan
 from tfrefit.build.progress import bazel_progress
 from tfrefit.build.rehearsal import packaging_of
-from tfrefit.build.remote import remote_flags, sharing_flags
+from tfrefit.build.remote import (
+    TOOLCHAIN_PROPERTY,
+    Service,
+    ServiceHung,
+    remote_flags,
+    remote_watcher,
+    usable_services,
+)
+from tfrefit.build.sharing import sharing_flags
 from tfrefit.core.console import say, warn
 from tfrefit.core.errors import RefitError, StepFailed
 from tfrefit.core.files import GIB, MIB
@@ -24,7 +32,10 @@ from tfrefit.source.bazel_install import startable
 
 # TensorFlow's larger kernels take about this much to compile, and Bazel itself as much again.
 _MEMORY_PER_JOB = 2 * GIB
-_REMOTE_FAILURE_CODES = (32, 34, 39)
+# Actions handed to an executor at once; it queues those that its workers have no room for.
+_REMOTE_JOBS = 200
+# Bazel's exit codes for trouble outside the machine, a remote error, its own crash and an evicted entry.
+_REMOTE_FAILURE_CODES = (32, 34, 37, 39)
 
 
 def default_jobs(cpus: int, memory: int | None) -> int:
@@ -64,40 +75,74 @@ def bazel_command(plan: Plan, flags: Sequence[str], *, output_base: Path | None 
         *(flags_for(bazel, "no_downloads") if plan.offline or plan.rehearsal else []),
         # Part of every action's key, so that no cache serves objects of another toolchain at the same path.
         *flags_for(bazel, "action_env", assignment=f"TFREFIT_TOOLCHAIN={plan.toolchain_digest}"),
+        *flags_for(bazel, "platform_property", assignment=f"{TOOLCHAIN_PROPERTY}={plan.toolchain_digest}"),
         *packaging.flags,
         *flags,
         *packaging.targets,
     ]
 
 
-def build_flags(plan: Plan, jobs: int) -> list[str]:
-    flags = [f"--jobs={jobs}", *flags_for(plan.bazel, "disk_cache", path=Area.DISK_CACHE.path)]
+def build_flags(plan: Plan, jobs: int, *, on_workers: bool = False) -> list[str]:
+    """`jobs` counts the actions on this machine."""
+    flags = (
+        [f"--jobs={_REMOTE_JOBS}", *flags_for(plan.bazel, "cpus", count=jobs)]
+        if on_workers
+        else [f"--jobs={jobs}"]
+    )
+    flags += flags_for(plan.bazel, "disk_cache", path=Area.DISK_CACHE.path)
     if memory := collector.usable_memory():
         flags += flags_for(plan.bazel, "memory", megabytes=max(memory - _MEMORY_PER_JOB, GIB) // MIB)
     return flags + sharing_flags(plan)
 
 
-def run_bazel(plan: Plan, command: Sequence[str], log: Path) -> int:
+def run_bazel(
+    plan: Plan, command: Sequence[str], log: Path, watch: Callable[[str], None] = lambda line: None
+) -> int:
     # `clean` or a damaged cache may have taken Bazel's install since `configure`.
     if not plan.bazel.path.exists() or startable(plan.bazel) != plan.bazel:
         raise RefitError(f"{plan.bazel.path} has changed or gone.", "Run `tf-refit configure` again.")
     with bazel_progress() as show:
-        return stream(command, log, show, cwd=plan.workspace, env=build_variables(plan))
+
+        def on_line(line: str) -> None:
+            show(line)
+            watch(line)
+
+        return stream(command, log, on_line, cwd=plan.workspace, env=build_variables(plan))
+
+
+def _has_executor(services: Sequence[Service]) -> bool:
+    return any(service.role == "executor" for service in services)
+
+
+def _attempt(plan: Plan, jobs: int, services: Sequence[Service], log: Path) -> int:
+    with remote_flags(plan, services) as remote:
+        flags = build_flags(plan, jobs, on_workers=_has_executor(services)) + remote
+        say(f"Running Bazel with {jobs} job{'s' * (jobs > 1)}; the full log is {log}")
+        return run_bazel(plan, bazel_command(plan, flags), log, remote_watcher(services))
 
 
 def compile_targets(plan: Plan, jobs: int) -> None:
-    with remote_flags(plan) as remote:
-        while True:
-            log = new_log(plan, "bazel")
-            say(f"Running Bazel with {jobs} job{'s' * (jobs > 1)}; the full log is {log}")
-            code = run_bazel(plan, bazel_command(plan, build_flags(plan, jobs) + remote), log)
-            if code == 0:
-                return
-            if remote and code in _REMOTE_FAILURE_CODES:
-                warn("The remote service failed; continuing without it.")
-                remote = []
-            elif jobs > 1 and explain_file(log).kind == "out-of-memory":
-                jobs //= 2
-                warn(f"The compiler was killed for lack of memory; continuing with --jobs {jobs}.")
-            else:
-                raise failure("The build failed", log)
+    """Each further attempt keeps what the ones before it have built."""
+    services = usable_services(plan)
+    while True:
+        log = new_log(plan, "bazel")
+        try:
+            code = _attempt(plan, jobs, services, log)
+        except ServiceHung as hung:
+            warn(f"{hung} has stopped answering; continuing on this machine alone.")
+            services = []
+            continue
+        if code == 0:
+            return
+        if services and code in _REMOTE_FAILURE_CODES:
+            warn("The remote service failed; continuing on this machine alone.")
+            services = []
+        elif _has_executor(services):
+            # Bazel cannot tell a broken worker from broken code.
+            warn(f"The build failed with remote execution (see {log}); continuing on this machine alone.")
+            services = []
+        elif jobs > 1 and explain_file(log).kind == "out-of-memory":
+            jobs //= 2
+            warn(f"The compiler was killed for lack of memory; continuing with --jobs {jobs}.")
+        else:
+            raise failure("The build failed", log)
