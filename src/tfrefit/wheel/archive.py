@@ -23,6 +23,8 @@ _RATIO_FROM = 256 * MIB
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _DATA_DIRECTORY = re.compile(r"\A[^/]+\.data/(?:purelib|platlib)/")
 _UNSAFE_NAME = re.compile(r"\A/|\A[A-Za-z]:|(?:\A|[/\\])\.\.(?:[/\\]|\Z)|[\x00-\x1f\x7f]|\A\Z")
+_ENCRYPTED, _UTF8 = 0x1, 0x800  # Flags of a member.
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _EPOCH = (1980, 1, 1, 0, 0, 0)
 _REMEDY = "Download, copy or build the wheel again."
 
@@ -49,7 +51,7 @@ def _check_limits(members: list[zipfile.ZipInfo], size: int) -> None:
     for member in members:
         if _UNSAFE_NAME.search(member.orig_filename):
             raise Malformed(f"the member {member.orig_filename!r} is not a path inside the wheel")
-        if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        if member.flag_bits & _ENCRYPTED or member.compress_type not in _METHODS:
             raise Malformed(f"{member.filename} is encrypted, or compressed with another method than deflate")
         if not 0 <= member.header_offset < size:
             raise Malformed(f"{member.filename} lies outside the file")
@@ -73,7 +75,8 @@ class WheelArchive(Package):
     def _start(self, member: zipfile.ZipInfo) -> int:
         header = read_exactly(self._file, member.header_offset, _LOCAL_HEADER.size, "its zip header")
         magic, name_size, extra_size = _LOCAL_HEADER.unpack(header)
-        if magic != b"PK\x03\x04":
+        name = self._file.read(name_size).decode("utf-8" if member.flag_bits & _UTF8 else "cp437", "replace")
+        if magic != b"PK\x03\x04" or name != member.orig_filename:
             raise Malformed("its zip header is not where the zip directory says")
         return int(member.header_offset + _LOCAL_HEADER.size + name_size + extra_size)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import warnings
+from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -85,7 +86,9 @@ def _read_statement(info: BuildInfo, statement: ast.stmt) -> BuildInfo:
 
 
 def _licence(source: bytes) -> tuple[str, ...]:
-    comments = takewhile(lambda line: line.startswith(b"#"), source.lstrip().splitlines())
+    comments = takewhile(
+        lambda line: line.startswith(b"#"), source.removeprefix(BOM_UTF8).lstrip().splitlines()
+    )
     # A coding line would change how the values are read: in UTF-7, "+ACc-" is a quote.
     return tuple(line.decode() for line in comments if line.isascii() and b"coding" not in line)
 

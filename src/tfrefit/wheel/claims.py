@@ -67,14 +67,12 @@ def uses_dll_suffixes(key: str, os: str) -> bool:
 
 
 def _cuda_witness(evidence: Evidence) -> str:
-    cudas = evidence.cudas
-    span = short(cudas[0]) if len(cudas) == 1 else f"{short(cudas[0])} to {short(cudas[-1])}"
-    imported = evidence.dating_import
-    if imported and (cudas != (evidence.configured_cuda,) or len(evidence.by_imports) == 1):
-        return f"{imported}, of CUDA {span}"
-    return f"{imported or evidence.witness('cudart')}, built for CUDA {span}" + (
-        " (cuda_config.h)" if imported else ""
-    )
+    first, *later = map(short, evidence.cudas)
+    if not evidence.dating_import:
+        return f"{evidence.witness('cudart')}, built for CUDA {first}"
+    if evidence.cudas != evidence.by_imports:
+        return f"{evidence.dating_import}, built for CUDA {first} (cuda_config.h)"
+    return f"{evidence.dating_import}, of CUDA {first}" + (f" to {later[-1]}" if later else "")
 
 
 def _cuda(key: str, value: object, evidence: Evidence) -> _Finding:
@@ -95,13 +93,14 @@ def _cuda(key: str, value: object, evidence: Evidence) -> _Finding:
 def _cudnn(key: str, value: object, evidence: Evidence) -> _Finding:
     if not evidence.cudnn:
         return _UNVERIFIED
-    claimed = cudnn_version_in(value)
-    if claimed and claimed.major == evidence.cudnn.major:
-        return _Finding(Verdict.AGREES, evidence.witness("cudnn"))
+    claimed, witness = cudnn_version_in(value), evidence.witness("cudnn")
+    said, known = claimed.release[:2] if claimed else (), evidence.cudnn.release
+    if len(known) > 1:
+        witness += f", built for cuDNN {evidence.cudnn}"
+    if said and said[: len(known)] == known[: len(said)]:
+        return _Finding(Verdict.AGREES if len(said) <= len(known) else Verdict.UNVERIFIED, witness)
     truth = spell_cudnn(evidence.cudnn, as_dll_suffix=uses_dll_suffixes(key, evidence.os))
-    return _Finding(
-        Verdict.INCOMPLETE if value == "" else Verdict.CONTRADICTED, evidence.witness("cudnn"), truth
-    )
+    return _Finding(Verdict.INCOMPLETE if value == "" else Verdict.CONTRADICTED, witness, truth)
 
 
 def _library(key: str, value: object, evidence: Evidence) -> _Finding:
@@ -135,18 +134,11 @@ def _msvc_runtime(_: str, value: object, evidence: Evidence) -> _Finding:
 
 
 def _is_cuda(_: str, value: object, evidence: Evidence) -> _Finding:
-    if evidence.kernel_holders:
-        return _compared(value, True, f"{evidence.kernel_holders[0].file} holds CUDA code")
-    if witness := next(filter(None, map(evidence.witness, (*evidence.nvidia_imports, "cudart"))), None):
-        return _compared(value, True, witness)
-    if evidence.entry:
-        return _compared(value, False, f"{evidence.entry.file} and the rest hold no CUDA code and load none")
-    return _UNVERIFIED
+    return _compared(value, True, evidence.sign_of_cuda) if evidence.sign_of_cuda else _UNVERIFIED
 
 
-def _is_rocm(key: str, value: object, evidence: Evidence) -> _Finding:
-    cuda = _is_cuda(key, True, evidence)
-    return _compared(value, False, cuda.evidence) if cuda.verdict is Verdict.AGREES else _UNVERIFIED
+def _is_rocm(_: str, value: object, evidence: Evidence) -> _Finding:
+    return _compared(value, False, evidence.sign_of_cuda) if evidence.sign_of_cuda else _UNVERIFIED
 
 
 def _is_tensorrt(_: str, value: object, evidence: Evidence) -> _Finding:
@@ -193,4 +185,11 @@ KNOWN_KEYS = (*_JUDGES, "cpu_compiler")
 
 
 def judge(key: str, value: object, evidence: Evidence) -> Claim:
-    return Claim(key, value, *(_JUDGES[key](key, value, evidence) if key in _JUDGES else _UNVERIFIED))
+    if key not in _JUDGES:
+        return Claim(key, value, Verdict.UNVERIFIED)
+    if evidence.entry and not evidence.sign_of_cuda and key.startswith(("is_cuda", "cuda", "cudnn")):
+        witness = f"{evidence.entry.file} and the rest hold no CUDA code and load none"
+        if value:
+            return Claim(key, value, Verdict.CONTRADICTED, witness, type(value)())
+        return Claim(key, value, Verdict.AGREES, witness)
+    return Claim(key, value, *_JUDGES[key](key, value, evidence))

@@ -65,6 +65,7 @@ class Evidence:
     os: OperatingSystem
     binaries: tuple[Binary, ...]
     config: Mapping[str, str]
+    cudnn_header: Version | None
 
     @cached_property
     def entry(self) -> Binary | None:
@@ -134,6 +135,13 @@ class Evidence:
             return f"{self.entry.file} loads {file} on demand (cuda_config.h)"
         return f"cuda_config.h names {file}"
 
+    @cached_property
+    def sign_of_cuda(self) -> str:
+        """Empty where the binaries hold no CUDA code and load none."""
+        if self.kernel_holders:
+            return f"{self.kernel_holders[0].file} holds CUDA code"
+        return next(filter(None, map(self.witness, (*self.nvidia_imports, "cudart"))), "")
+
     def import_against(self, cuda: Version) -> Import | None:
         """An import of a library that this release of CUDA does not have."""
         for name, entry in self.nvidia_imports.items():
@@ -166,10 +174,15 @@ class Evidence:
 
     @cached_property
     def cudnn(self) -> Version | None:
-        """The major version."""
+        """The major version, and the minor where the wheel has cuDNN's header."""
         imported = self.nvidia_imports.get("cudnn")
         parsed = parse_library_file(imported.file if imported else self.configured_file("cudnn") or "")
-        return Version(parsed[1].partition(".")[0]) if parsed else None
+        major = Version(parsed[1].partition(".")[0]) if parsed else None
+        return (
+            self.cudnn_header
+            if major and self.cudnn_header and self.cudnn_header.major == major.major
+            else major
+        )
 
     def file_of(self, name: str) -> str | None:
         """The one file of this library that fits the evidence."""

@@ -75,7 +75,7 @@ def _build_info_edits(package: Package, info: BuildInfo) -> Iterator[str]:
     if differs_from_record(package, name := package.build_info_name()):
         yield f"{name} was edited after the wheel was made: it differs from RECORD"
     if info.code_lines:
-        yield f"build_info.py was edited: line {info.code_lines[0]} is code, where the build writes only values"
+        yield f"build_info.py was edited: line {info.code_lines[0]} is code, which no build writes"
 
 
 def doubts_about_config(package: Package, evidence: Evidence) -> Iterator[str]:
@@ -117,9 +117,8 @@ def _stated(package: Package, needs: Needs) -> _Stated:
 
 def _with_stated(package: Package, needs: Needs) -> Needs:
     stated = _stated(package, needs)
-    finer = read_cudnn_header(package) or stated.cudnn
-    if finer and needs.cudnn and finer.major == needs.cudnn.major:
-        needs = replace(needs, cudnn=Version(".".join(map(str, finer.release[:2]))))
+    if stated.cudnn and needs.cudnn and needs.cudnn.release == (stated.cudnn.major,):
+        needs = replace(needs, cudnn=Version(".".join(map(str, stated.cudnn.release[:2]))))
     return replace(needs, cpu_flags=stated.cpu_flags)
 
 
@@ -130,7 +129,8 @@ def inspect_package(package: Package) -> Inspection:
             f"{package.origin} is for macOS, which has no CUDA.", "Give a Linux or Windows wheel."
         )
     binaries = read_binaries(package)
-    evidence = Evidence(_operating_system(package, identity, binaries), binaries, read_config(package))
+    system = _operating_system(package, identity, binaries)
+    evidence = Evidence(system, binaries, read_config(package), read_cudnn_header(package))
     values = info.values
     claims = tuple(judge(key, value, evidence) for key, value in values.items())
     wrong = [claim for claim in claims if claim.verdict is Verdict.CONTRADICTED]

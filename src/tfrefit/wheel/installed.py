@@ -34,6 +34,7 @@ def _dist_info(package: Path) -> Path | None:
     for record in package.parent.glob("*.dist-info/RECORD"):
         with suppress(OSError):
             text = record.read_bytes() if record.is_file() and record.stat().st_size <= TEXT_LIMIT else b""
+            text = text.replace(b"\\", b"/")
             if line in text:
                 owners.append((exact in text, record.stat().st_mtime_ns, record.parent))
     return max(owners)[2] if owners else None

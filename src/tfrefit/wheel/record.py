@@ -62,7 +62,9 @@ def _matches(package: Package, name: str, entry: Entry) -> bool:
 
 
 def differs_from_record(package: Package, name: str) -> bool:
-    """False where RECORD has no hash for it."""
+    """False where RECORD has no hash for it, and under conda, which writes its own prefix into files."""
+    if package.text(package.metadata_file("INSTALLER")).strip() == "conda":
+        return False
     entry = read_record(package).get(package.recorded_name(name))
     return bool(entry and entry.hash and not _matches(package, name, entry))
 
