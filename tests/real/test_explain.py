@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 import pytest
-from sandbox import parts
 
+from sandbox import parts
 from tfrefit.explain.logs import explain_text
 
 KERNEL = "__global__ void k() {}"

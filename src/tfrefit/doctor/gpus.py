@@ -14,6 +14,11 @@ from tfrefit.machine.model import Machine
 from tfrefit.wheel.model import DRIVER, NeededLibrary, Needs
 
 
+def _spelt(driver: Version) -> str:
+    """As NVIDIA does: 450.80.02."""
+    return ".".join(f"{number:02}" for number in driver.release)
+
+
 def _folder_name(path: str | None, search: Search) -> str | None:
     return search.view.split(search.view.parent(path))[1] if path else None
 
@@ -29,14 +34,16 @@ def _compatibility_package(cuda: Version, path: str | None, search: Search, mach
 
 
 def _too_old(cuda: Version, minimum: Version, search: Search, machine: Machine) -> Finding:
-    text = f"Driver {machine.driver} is too old for CUDA {short(cuda)}, which needs {minimum} or newer."
+    text = (
+        f"Driver {machine.driver} is too old for CUDA {short(cuda)}, which needs {_spelt(minimum)} or newer."
+    )
     for copy in search.copies(DRIVER[machine.os]):
         if _compatibility_package(cuda, copy, search, machine):
             text += (
                 " NVIDIA's compatibility package (for data-centre GPUs) is installed, off the search path."
             )
             return Finding("driver-too-old", text, path_fix=(search.view.parent(copy),))
-    advice = f"Install NVIDIA driver {minimum} or newer"
+    advice = f"Install NVIDIA driver {_spelt(minimum)} or newer"
     if machine.os == "linux":
         package = f"cuda-compat-{cuda.major}-{cuda.minor}"
         advice += f" or, on a data-centre GPU, NVIDIA's compatibility package ({package})"
@@ -62,7 +69,7 @@ def _check_driver(needs: Needs, loaded: str | None, search: Search, machine: Mac
     if not needs.cuda or not minimum:
         return not_checked("driver", "the oldest that this wheel's CUDA takes is not known")
     if driver >= minimum:
-        return passed("driver", f"{machine.driver}; CUDA {short(needs.cuda)} needs {minimum}")
+        return passed("driver", f"{machine.driver}; CUDA {short(needs.cuda)} needs {_spelt(minimum)}")
     if _compatibility_package(needs.cuda, loaded, search, machine):
         return passed("driver", f"{machine.driver} with the compatibility package, {loaded}")
     return _too_old(needs.cuda, minimum, search, machine)
@@ -80,7 +87,7 @@ def _check_gpu(needs: Needs, name: str, capability: Capability, driver: Version 
         return Finding("no-gpu-code", f"{lack} and no PTX that it can run (PTX: {_listed(needs.ptx)}).")
     for_ptx = needs.cuda and nvidia.minimum_driver(needs.cuda, needs.os, minor_compatible=False)
     if driver and for_ptx and driver < for_ptx:
-        advice = f"Install NVIDIA driver {for_ptx} or newer."
+        advice = f"Install NVIDIA driver {_spelt(for_ptx)} or newer."
         return Finding(
             "ptx-too-new", f"{lack}, and this driver is too old to compile its PTX.", advice=advice
         )

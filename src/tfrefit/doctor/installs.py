@@ -57,8 +57,8 @@ def cudnn_flaw(needs: Needs, cudnn: Component | None, view: FileView) -> Finding
     if cudnn is None:
         return None
     if wanted := _minor_complaint(needs, cudnn.version):
-        return Finding("cudnn-version", f"It needs {wanted}, and would load {describe_cudnn(cudnn, view)}.")
+        return Finding("cudnn-version", f"It needs {wanted}, and finds {describe_cudnn(cudnn, view)}.")
     if needs.cuda and is_for_other_cuda(needs, cudnn):
-        text = f"It uses CUDA {short(needs.cuda)}, and would load {describe_cudnn(cudnn, view)}."
+        text = f"It uses CUDA {short(needs.cuda)}, and finds {describe_cudnn(cudnn, view)}."
         return Finding("cudnn-for-other-cuda", text)
     return None

@@ -169,11 +169,18 @@ def _check_group(
         outcome = _absent(
             group, _files([one for one in unfound if one not in strays]), needs, search, machine
         )
-        # With some absent, finding the rest cures nothing, so they get no finding of their own.
-        yield replace(outcome, libraries=_files(unfound)) if isinstance(outcome, Finding) else outcome
+        if isinstance(outcome, Finding) and outcome.kind == "wrong-cuda":
+            # Another release shares a name or two, but finding those would cure nothing.
+            yield replace(outcome, libraries=_files(unfound))
+        else:
+            yield outcome
+            yield from [_off_path(group, strays, search)] if strays else []
     elif strays:
         flaw = cudnn_flaw(needs, cudnn_of(strays[unfound[0]], machine, search.view), search.view)
-        yield replace(flaw, libraries=_files(unfound)) if flaw else _off_path(group, strays, search)
+        if flaw:
+            yield replace(flaw, text=f"{flaw.text} It is off the search path too.", libraries=_files(unfound))
+        else:
+            yield _off_path(group, strays, search)
     elif group == CUDA:
         yield from _loaded_cuda(needs, list(loaded.values()), search, machine)
     elif group == CUDNN:

@@ -7,6 +7,9 @@ from typing import Literal
 
 from tfrefit.core.checks import Check, Status
 
+# Findings that neither call for another release or a rebuild, nor speak against one.
+CURED_BY_HAND = frozenset({"no-driver", "driver-stub", "gpus-hidden", "msvc-runtime", "build-info"})
+
 
 @dataclass(frozen=True)
 class Finding:

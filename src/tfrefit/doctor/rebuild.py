@@ -12,7 +12,7 @@ from tfrefit.core.settings import Settings
 from tfrefit.core.versions import join_capabilities, short
 from tfrefit.doctor import shell
 from tfrefit.doctor.examination import Patient, Prospect, prospect_of
-from tfrefit.doctor.model import Finding, Remedy
+from tfrefit.doctor.model import CURED_BY_HAND, Finding, Remedy
 from tfrefit.doctor.releases import nearness
 from tfrefit.machine.choose import choose
 from tfrefit.machine.model import Component, Machine, Toolchain
@@ -24,7 +24,6 @@ from tfrefit.plan.verdict import judge
 from tfrefit.wheel.model import Needs
 
 _MOST_TOOLCHAINS = 24
-NEVER_CURED = {"no-driver", "driver-stub", "gpus-hidden", "msvc-runtime", "build-info"}
 
 
 def _naming(cudnn: Component, machine: Machine) -> str:
@@ -69,7 +68,11 @@ def _remedy(settings: Settings, recipe: Recipe, prospect: Prospect, wanted: Need
 
 def _refusal(toolchain: Toolchain, settings: Settings) -> list[str]:
     problems = judge(toolchain, settings).problems
-    return [f"Building {settings.tag} here: {problem.cause} {problem.next_step}" for problem in problems]
+    if not problems:
+        return []
+    more = f" `tf-refit configure --tag {settings.tag} --dry-run` lists all {len(problems)} obstacles."
+    first = problems[0]
+    return [f"Building {settings.tag} here: {first.cause}{more if problems[1:] else ' ' + first.next_step}"]
 
 
 def rebuild_remedy(
@@ -77,7 +80,7 @@ def rebuild_remedy(
 ) -> tuple[Remedy | None, list[str]]:
     """Each candidate's wheel is put to doctor's own rules: one that cures nothing is not offered."""
     useless = ["A rebuild does not help: its wheel would meet the same trouble."]
-    troubles = {obstacle.kind for obstacle in obstacles} - NEVER_CURED
+    troubles = {obstacle.kind for obstacle in obstacles} - CURED_BY_HAND
     if not troubles:
         return None, useless
     machine, tags = patient.machine, _tags(wanted.version)

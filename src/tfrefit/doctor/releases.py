@@ -11,7 +11,7 @@ from tfrefit.core.versions import short
 from tfrefit.doctor import shell
 from tfrefit.doctor.examination import Patient, Prospect, findings_in, prospect_of
 from tfrefit.doctor.libraries import CUDA
-from tfrefit.doctor.model import Remedy
+from tfrefit.doctor.model import CURED_BY_HAND, Finding, Remedy
 from tfrefit.wheel.model import Needs
 from tfrefit.wheel.official import official_releases
 
@@ -43,11 +43,11 @@ def _unchecked(prospect: Prospect) -> list[str]:
 def _remedy(release: Needs, prospect: Prospect, wanted: Needs, patient: Patient) -> Remedy:
     os, installed = patient.machine.os, patient.snapshot.tensorflow
     name = release.name.replace("_", "-")
-    fit = "after a path fix" if prospect.folders else "as it is"
+    fit = "after these steps:" if prospect.folders or prospect.obstacles else "as it is."
     sentences = [
-        f"Install the official {name} {release.version}, which fits {fit}.",
+        f"Install the official {name} {release.version}, which fits {fit}",
         shell.path_step(prospect, os),
-        *(finding.text for finding in findings_in(prospect.outcomes)),
+        *(finding.advice or finding.text for finding in findings_in(prospect.outcomes)),
     ]
     if release.version.major != wanted.version.major:
         sentences.append(f"Code written for TensorFlow {wanted.version.major} may need changes.")
@@ -61,18 +61,22 @@ def _remedy(release: Needs, prospect: Prospect, wanted: Needs, patient: Patient)
     return Remedy("release", " ".join(filter(None, sentences)), *script.variants, str(release.version))
 
 
+def _misfits(prospect: Prospect) -> list[Finding]:
+    return [obstacle for obstacle in prospect.obstacles if obstacle.kind not in CURED_BY_HAND]
+
+
 def _near_misses(prospects: dict[Needs, Prospect]) -> list[str]:
     """Releases whose CUDA is here, grouped by what stops them."""
     groups: dict[tuple[str, str], list[Needs]] = {}
     for release, prospect in prospects.items():
         if release.cuda and not _WITHOUT_ITS_CUDA & {obstacle.kind for obstacle in prospect.obstacles}:
-            for obstacle in prospect.obstacles[:1]:
+            for obstacle in _misfits(prospect)[:1]:
                 groups.setdefault((obstacle.kind, short(release.cuda)), []).append(release)
     lines = []
     for (_, cuda), releases in groups.items():
         oldest, newest = (pick(releases, key=lambda release: release.version) for pick in (min, max))
         span = " to ".join(dict.fromkeys((short(oldest.version), short(newest.version))))
-        lines.append(f"Official {span} (CUDA {cuda}): {prospects[oldest].obstacles[0].text}")
+        lines.append(f"Official {span} (CUDA {cuda}): {_misfits(prospects[oldest])[0].text}")
     return lines[:_MOST_NEAR_MISSES]
 
 
@@ -87,7 +91,7 @@ def official_remedy(wanted: Needs, patient: Patient) -> tuple[Remedy | None, lis
         prospect = prospects[release]
         return any(one.kind == "older-cuda" for one in findings_in(prospect.outcomes)), bool(prospect.folders)
 
-    fitting = [one for one, seen in prospects.items() if not seen.obstacles and CUDA not in _unchecked(seen)]
+    fitting = [one for one, seen in prospects.items() if not _misfits(seen) and CUDA not in _unchecked(seen)]
     if not fitting:
         return None, ["No official release fits this machine as it is.", *_near_misses(prospects)]
     best = min(fitting, key=effort)

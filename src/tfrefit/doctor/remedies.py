@@ -7,14 +7,14 @@ from packaging.version import Version
 from tfrefit.core.versions import short, within
 from tfrefit.doctor import shell
 from tfrefit.doctor.examination import Patient, Prospect
-from tfrefit.doctor.model import Finding, Remedy
-from tfrefit.doctor.rebuild import NEVER_CURED, rebuild_remedy
+from tfrefit.doctor.model import CURED_BY_HAND, Finding, Remedy
+from tfrefit.doctor.rebuild import rebuild_remedy
 from tfrefit.doctor.releases import official_remedy, pip
 from tfrefit.doctor.rules import rules
 from tfrefit.wheel.model import Needs
 
 _NEEDS_AN_ADMINISTRATOR = {"driver-too-old", "ptx-too-new"}
-_NO_CALL_FOR_ANOTHER_WHEEL = NEVER_CURED | {"shadowed"}
+_NO_CALL_FOR_ANOTHER_WHEEL = CURED_BY_HAND | {"shadowed"}
 _NOT_INSTALLED = {"wrong-cuda", "cuda-missing", "wrong-cudnn", "cudnn-missing"}
 _INSTALLABLE = _NOT_INSTALLED | {"cudnn-version", "cudnn-for-other-cuda", "library-missing"}
 _NO_EDITING = (

@@ -22,14 +22,17 @@ _MARK = re.compile(
     r"|\b[wi](?:\d{4} [\d:. -]+| )[\w/\\.-]{1,200}:\d+\]|^w: )"
     r"|(?:error|exception|\bfatal|\bfailed) ?:(?!:)|\berror (?:[a-z]+\d{3}|#\d|in \w+:)"
     r"|\b[ef](?:\d{4} [\d:. -]+| )[\w/\\.-]{1,200}:\d+\]"
-    r"|undefined reference to|segmentation fault|core dumped|command not found"
+    r"|undefined reference to|segmentation fault|core dumped|command not found|\bkilled$"
 )
 _QUOTED = re.compile(r"\d* ?\| |in file included from |from \S+:\d+[,:]|file \"")
 _CARET = re.compile(r"\s*~*\^[\s~^]*$")
 _FRAME = re.compile(r'(\s*)File ".*", line \d+')
+_NOTEBOOK_SOURCE = re.compile(r"(?:-+> *| {2,})\d+ ")
 
 
 def _is_source_code(line: Line) -> bool:
+    if _NOTEBOOK_SOURCE.match(line.text):
+        return True
     if _CARET.match(line.after) and "error" not in line.text.partition('"')[0]:
         return True
     frame = _FRAME.match(line.before)

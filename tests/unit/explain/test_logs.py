@@ -64,6 +64,8 @@ def test_a_failure_before_a_successful_build_is_forgotten():
 def test_source_lines_of_a_traceback_are_no_message():
     log = 'Traceback:\n  File "a.py", line 1, in f\n    check("DLL load failed")\nKeyError: 1\n'
     assert explain_text(log).lines == ("KeyError: 1",)
+    notebook = '     24 except ImportError:\n---> 25   check("DLL load failed")\n\nKeyError: 1\n'
+    assert explain_text(notebook).lines == ("KeyError: 1",)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
