@@ -66,7 +66,7 @@ def test_shows_the_grid_and_each_check_with_names_as_text(in_browser, tmp_path):
         Check("import", Status.PASSED, "<img src=x>"),
         Check("matmul", Status.NOT_RUN, "no GPU", needs_gpu=True),
     )
-    page = as_page(replace(plan, built={"w1": Built(Status.PASSED, checks=checks)}))
+    page = as_page(replace(plan, built={"w1": Built(Status.PASSED, checks=checks)})).decode()
 
     seen = Elements(through_chromium(page, tmp_path) if in_browser else page)
     assert not seen.tags & {"script", "img", "link"}

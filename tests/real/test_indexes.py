@@ -18,12 +18,14 @@ from support.cli import TF_REFIT, tf_refit
 from support.indexes import LOGIN, PASSWORD, built_wheel, record_test, write_wheel
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import sha256_of
-from tfrefit.publish.catalogue import read_catalogue
+from tfrefit.publish.address import parse_address
+from tfrefit.publish.catalogue import install_arguments, read_catalogue
+from tfrefit.publish.client import Client
 from tfrefit.publish.publishing import publish
 
 
 @pytest.fixture(autouse=True)
-def no_stored_credentials(monkeypatch, tmp_path):
+def credentials(monkeypatch):
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.null.Keyring")
     for name, value in LOGIN.items():
         monkeypatch.setenv(name, value)
@@ -33,13 +35,12 @@ def put(wheel, to):
     return next(publish([wheel], to))
 
 
-def holds(to):
-    """File name -> sha256 of all that the index offers."""
-    try:
-        return {entry.manifest.wheel: entry.manifest.wheel_sha256 for entry in read_catalogue([to], None)}
-    except RefitError as error:
-        assert "There is no wheel" in error.cause
-        return {}
+def holds(url):
+    """File name -> sha256 of all that the indexes list, whole or not."""
+    address = parse_address(url.removesuffix("/{variant}"))
+    client = Client(address)
+    places = [address.url, *(f"{address.url}{variant}/" for variant in ("cu118", "cu122"))]
+    return {wheel.filename: wheel.sha256 for place in places for wheel in client.wheels(place, "tensorflow")}
 
 
 def usual_index(directory):
@@ -185,10 +186,14 @@ def test_a_directory_behind_a_web_server(tmp_path, capsys):
     port, index = indexes.free_port(), tmp_path / "index"
     server = [sys.executable, "-m", "http.server", "--bind", "127.0.0.1", "--directory", index, str(port)]
     with indexes.listening(server, port, tmp_path / "log") as url:
-        check_each_machine_gets_its_own(str(index), url, tmp_path)
+        for cuda in ("11.8", "12.2"):
+            put(record_test(built_wheel(tmp_path, cuda, requires="helper")), str(index))
+        entries = read_catalogue([f"{url}/{{variant}}"], None)
+        assert [entry.index_url for entry in entries] == [f"{url}/cu118/simple/", f"{url}/cu122/simple/"]
+        command = ["uv", "pip", *install_arguments("tensorflow==2.14.1+cu118", entries[0].index_url)]
+        assert installed_by(command, usual_index(tmp_path / "usual"), tmp_path / "t") == "CUDA = '11.8'\n"
         # With no manifest beside it and no ranges, a wheel is downloaded, but only once.
-        whole = holds(url)
         for manifest in index.rglob("*.manifest.json"):
             manifest.unlink()
-        assert holds(url) == holds(url) == whole
-        assert capsys.readouterr().err.count("Downloading") == len(whole)
+        assert len(read_catalogue([url], None)) == len(read_catalogue([url], None)) == 2
+        assert capsys.readouterr().err.count("Downloading") == 2

@@ -52,7 +52,8 @@ class Ssh:
     def remote_commands(self) -> list[str]:
         """A login shell comes first, since profiles and modules are what put CUDA on the search path."""
         pythons = [self.python] if self.python else ["python3", "python", "py -3"]
-        return [f'bash -lc "exec {pythons[0]} -"', *(f"{python} -" for python in pythons)]
+        # The first `exec` fails on Windows, where bash would start WSL and describe that instead.
+        return [f'exec bash -lc "exec {pythons[0]} -"', *(f"{python} -" for python in pythons)]
 
 
 def _last_line(text: str) -> str:

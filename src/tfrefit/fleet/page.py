@@ -27,9 +27,10 @@ def _cell(placement: Placement, wheel: PlannedWheel) -> _Cell:
     return _Cell(f"✗ {rule}" if rule else "")
 
 
-def as_page(plan: FleetPlan) -> str:
+def as_page(plan: FleetPlan) -> bytes:
     rows = [
         (each, in_words(each.target.demand) if each.target else {}, [_cell(each, w) for w in plan.wheels])
         for each in plan.placements
     ]
-    return redact(render("fleet.html.j2", plan=plan, rows=rows, rules=RULES, report=report))
+    page = render("fleet.html.j2", plan=plan, rows=rows, rules=RULES, report=report)
+    return redact(page).encode(errors="replace")  # A file's name need not be Unicode.

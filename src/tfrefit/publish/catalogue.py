@@ -49,17 +49,27 @@ def _indexes(client: Client, address: Address) -> Iterator[tuple[str, list[Liste
         yield index, _variants_on(client, index)
 
 
+def _entry(client: Client, index: str, wheel: Listed) -> Entry | None:
+    """One bad wheel does not keep a machine from the others."""
+    try:
+        manifest = manifest_of(client, index, wheel)
+    except StepFailed:
+        raise
+    except (RefitError, OSError) as error:
+        warn(f"{wheel.filename} is left out: {error}")
+        return None
+    if manifest is None:
+        warn(f"{wheel.filename} is left out: tf-refit did not build it, so it has no manifest.")
+        return None
+    manifest = replace(manifest, wheel=wheel.filename, wheel_sha256=wheel.sha256)
+    return Entry(manifest, client.simple_url(index), wheel.url)
+
+
 def _entries(address: Address, release: Version | None) -> Iterator[Entry]:
     with Client(address) as client:
         for index, listed in _indexes(client, address):
-            for wheel in listed:
-                if release and Version(wheel.version.public) != release:
-                    continue
-                if manifest := manifest_of(client, index, wheel):
-                    manifest = replace(manifest, wheel=wheel.filename, wheel_sha256=wheel.sha256)
-                    yield Entry(manifest, client.simple_url(index), wheel.url)
-                else:
-                    warn(f"{wheel.filename} is left out: tf-refit did not build it, so it has no manifest.")
+            wanted = (wheel for wheel in listed if release in (None, Version(wheel.version.public)))
+            yield from filter(None, (_entry(client, index, wheel) for wheel in wanted))
 
 
 def read_catalogue(indexes: Sequence[str], release: Version | None) -> list[Entry]:

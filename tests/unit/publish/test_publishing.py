@@ -10,6 +10,7 @@ from tfrefit.core.checks import Status
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import sha256_of
 from tfrefit.publish.address import parse_address
+from tfrefit.publish.catalogue import read_catalogue
 from tfrefit.publish.client import Client
 from tfrefit.publish.credentials import client_for_upload
 from tfrefit.publish.publishing import publish
@@ -209,3 +210,11 @@ def test_credentials_come_from_the_url_then_variables_then_the_closest_pypirc_se
     with pytest.raises(RefitError, match="pypirc") as refusal:
         login("https://host/lab")
     assert "stray-secret" not in str(refusal.value)
+
+
+def test_a_damaged_wheel_does_not_hide_the_others(wheel, tmp_path, capsys):
+    for each in (wheel, record_test(built_wheel(tmp_path, "11.8"))):
+        put(each, tmp_path / "index")
+    (tmp_path / "index/cu122/simple/tensorflow" / wheel.name).write_text("damaged")
+    assert [entry.manifest.variant for entry in read_catalogue([str(tmp_path / "index")], None)] == ["cu118"]
+    assert f"{wheel.name} is left out" in capsys.readouterr().err
