@@ -52,7 +52,7 @@ def credential_helper(folder: Path, header: str) -> Iterator[Path]:
     """A program that, for the length of this block, answers Bazel with that Authorization header."""
     answer = json.dumps({"headers": {"Authorization": [header]}})
     remove_tree(folder)
-    folder.mkdir(mode=0o700)
+    folder.mkdir(mode=0o700, parents=True)
     try:
         if sys.platform == "linux":
             # A file without a name, so that not even a kill leaves the secret behind.
