@@ -43,16 +43,18 @@ def _capabilities(recipe: Recipe) -> str:
     return ",".join(f"{'compute' if each in ptx else 'sm'}_{each.digits}" for each in recipe.capabilities)
 
 
-def _cuda(recipe: Recipe, places: Places) -> dict[str, str]:
+def _cuda(recipe: Recipe, places: Places) -> dict[str, object]:
     cuda = recipe.cuda
-    linked = layout.is_linked(cuda, recipe.traits, recipe.os)
-    roots = [f"{places.links}/cuda"] if linked else layout.toolkit_roots(cuda, recipe.os)
-    # cuda.h is looked for under CUDA_TOOLKIT_PATH alone, and conda keeps it away from nvcc.
-    whole = cuda.layout == "standard" or "fixed-layout" in recipe.traits
+    is_linked = layout.is_linked(cuda, recipe.traits, recipe.os)
+    roots = [f"{places.links}/cuda"] if is_linked else layout.toolkit_roots(cuda, recipe.os)
+    is_split = len(roots) > 1 and cuda.layout != "standard" and "fixed-layout" not in recipe.traits
     return {
+        "is_linked": is_linked,
+        "is_split": is_split,
+        "root": _quoted(cuda.root),
         "version": _quoted(short(cuda.version)),
         "hermetic_name": _quoted(hermetic_cuda_name(recipe.version, cuda.version)),
-        "path": _quoted(roots[0] if whole else ",".join(roots)),
+        "path": _quoted(",".join(roots) if is_split else roots[0]),
         "search_path": _quoted(",".join(roots)),
     }
 

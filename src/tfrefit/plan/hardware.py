@@ -111,4 +111,4 @@ def cpu_level(flags: tuple[str, ...]) -> str:
         if members == set(flags):
             return name
     strongest = [name for name in _cpu().flag if name in flags][-1]
-    return f"{strongest.replace('_', '')}x{fingerprint(sorted(flags))[:5]}"
+    return f"{strongest.replace('_', '')}.x{fingerprint(sorted(flags))[:5]}"

@@ -74,14 +74,11 @@ def plan_links(
         return {}, {}
     table, hermetic = _table(), "hermetic-cuda" in traits
     programs = [posixpath.dirname(cuda.nvcc or ""), f"{cuda.root}/bin"]
-    libdevice = cuda.libdevice or f"{cuda.root}/nvvm/libdevice"
     links = {"cuda/nvvm": f"{cuda.root}/nvvm"}
-    if cuda.layout == "debian":
+    if cuda.layout == "debian" and cuda.libdevice:
         # /usr/bin/nvcc is a script that finds the real one, whose profile names absolute paths.
         programs.append(f"{cuda.root}/{table.debian_programs}")
-        links = {
-            "cuda/nvvm/libdevice": posixpath.dirname(libdevice) if libdevice.endswith(".bc") else libdevice
-        }
+        links = {"cuda/nvvm/libdevice": posixpath.dirname(cuda.libdevice)}
     merges = {
         "cuda/bin": _patterns(dict.fromkeys(programs), table.programs),
         "cuda/include": _patterns(cuda.include_dirs, table.headers if cuda.layout == "debian" else ["*"]),

@@ -15,6 +15,7 @@ from tfrefit.plan.releases import latest_versions, tag_of
 from tfrefit.plan.verdict import Assessment, assess, possible_releases
 
 _MOST_OFFERED = 3
+_HERE = "with this toolchain and these settings"
 
 
 def _nearest(version: Version, others: Iterable[Version]) -> list[Version]:
@@ -40,11 +41,11 @@ def summary(found: Assessment) -> str:
 
 def headline(toolchain: Toolchain, settings: Settings, version: Version, *, picked: bool) -> str:
     if picked:
-        return f"No release can be built here. The closest, {tag_of(version)}, is impossible because:"
+        return f"No release can be built {_HERE}. For the closest, {tag_of(version)}:"
     others = (each for each in possible_releases(toolchain, settings) if each != version)
     tags = ", ".join(tag_of(each) for each in _nearest(version, others)[:_MOST_OFFERED])
     offer = f" (the nearest that work: {tags})" if tags else ""
-    return f"TensorFlow {version} is impossible to build here{offer}:"
+    return f"TensorFlow {version} is impossible to build {_HERE}{offer}:"
 
 
 def on_choice(toolchain: Toolchain, settings: Settings, version: Version) -> str:

@@ -55,13 +55,17 @@ def test_a_quoted_word_reads_back_as_itself(word):
     assert lines_of(f"build {quote(word)}\nnext line\n") == [["build", word], ["next", "line"]]
 
 
-@given(WORDS)
-def test_no_value_changes_the_shape_of_the_rc(text):
-    for recipe in recipes():
-        plain, awkward = lines_of(filled_with(recipe, "a")), filled_with(recipe, text)
-        assert [(len(words), words[0]) for words in lines_of(awkward)] == [(len(w), w[0]) for w in plain]
-        if recipe.os == "linux":
-            assert variables_of(awkward)["PYTHON_LIB_PATH"] == f"/x{text}"
+def shape_of(text):
+    return [(words[0], len(words)) for words in lines_of(text)]
+
+
+@given(WORDS, st.integers(0, 4))
+def test_no_value_changes_the_shape_of_the_rc(text, which):
+    recipe = recipes()[which]
+    awkward = filled_with(recipe, text)
+    assert shape_of(awkward) == shape_of(filled_with(recipe, "a"))
+    if recipe.os == "linux":
+        assert variables_of(awkward)["PYTHON_LIB_PATH"] == f"/x{text}"
 
 
 @pytest.mark.parametrize("character", BREAKS, ids=ascii)

@@ -1,18 +1,22 @@
 """Choices and refusals on Linux."""
 
 import itertools
+import re
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from packaging.version import Version
 
-from support.machines import add_cuda, add_cudnn, as_toolchain, linux, remove
+from support.machines import add_cuda, add_cudnn, as_toolchain, linux, remove, windows
 from support.plans import options_of, plan, rc, refusal, settings_of, variables_of
 from tfrefit.core.documents import from_plain, to_plain
 from tfrefit.machine.model import Component
 from tfrefit.plan.decide import decide
 from tfrefit.plan.model import Recipe, Verdict
 from tfrefit.plan.needs import needs_of
+from tfrefit.plan.releases import known_tags
 from tfrefit.plan.verdict import buildable_tags, judge
 
 TAG = "v2.14.1"
@@ -77,10 +81,19 @@ def test_a_gpu_that_the_wheel_leaves_out_is_named():
     [
         ({}, "v2.17.1"),
         ({"cuda": "11.2", "cudnn": "8.1.1", "compilers": ["gcc 9.4.0"], "python": "3.8.10"}, "v2.13.1"),
-        ({"cuda": "10.0", "cudnn": "7.4.2", "compilers": ["gcc 7.5.0"], "python": "3.5.2", "gpus": ["6.1"]}, "v2.3.4"),
+        (
+            {
+                "cuda": "10.0",
+                "cudnn": "7.4.2",
+                "compilers": ["gcc 7.5.0"],
+                "python": "3.5.2",
+                "gpus": ["6.1"],
+            },
+            "v2.3.4",
+        ),
         ({"cuda": "12.5", "cudnn": "9.3.0", "python": "3.9.1"}, "v2.20.0"),
     ],
-)  # fmt: skip
+)
 def test_with_no_tag_the_newest_fit_is_picked_and_the_next_is_explained(machine, tag):
     recipe = plan(linux(**machine))
     assert recipe.tag == tag
@@ -111,6 +124,13 @@ def test_blackwell_is_refused_with_what_the_tag_lacks_and_a_newer_one():
     assert variables["HERMETIC_CUDA_COMPUTE_CAPABILITIES"] == "compute_120"
     assert (variables["HERMETIC_CUDA_VERSION"], variables["CUDA_NVCC"]) == ("12.8.1", "1")
     assert variables["CC"] == "/usr/bin/gcc-13"
+
+
+def test_cuda_12_8_needs_patches_that_exist_only_for_2_14_1():
+    machine = linux(cuda="12.8")
+    assert plan(machine, TAG).verdict is Verdict.NEEDS_PATCHES
+    assert "v2.14.1" in refusal(machine, "v2.14.0").cause
+    assert "gpu_prim.h" in causes(refusal(machine, "v2.16.2"))
 
 
 def test_hermetic_cuda_goes_by_an_update_that_has_an_nccl_download():
@@ -226,9 +246,11 @@ def test_xla_is_off_for_a_gpu_too_old_for_it():
 
 def with_parts(snapshot, tag, *names):
     parts = {
-        name.lower(): Component(name, "/usr", Version(version), "", "", "/usr/include", link_dir="/usr/lib/x86_64-linux-gnu")
+        name.lower(): Component(
+            name, "/usr", Version(version), "", "", "/usr/include", link_dir="/usr/lib/x86_64-linux-gnu"
+        )
         for name, version in names
-    }  # fmt: skip
+    }
     return replace(as_toolchain(snapshot), **parts), settings_of(tag)
 
 
@@ -275,6 +297,30 @@ def test_judge_agrees_with_decide_and_never_raises():
     for chosen, tag in ((toolchain, "v2.11.1"), (toolchain, "nonsense"), (toolchain, "0.12"), (bare, None)):
         assert judge(chosen, settings_of(tag)).verdict is Verdict.IMPOSSIBLE
     assert judge(toolchain, settings_of(TAG, patch_dir="/no/such/directory")).problems
+
+
+@given(
+    os=st.sampled_from([linux, windows]),
+    cuda=st.sampled_from([None, "8.0", "9.2", "10.1", "11.2", "11.8", "12.2", "12.8", "13.0", "14.2"]),
+    cudnn=st.sampled_from([None, "6.0.21", "7.6.5", "8.9.7", "9.10.0"]),
+    gpus=st.lists(st.sampled_from(["2.1", "3.0", "6.1", "7.5", "12.0", "15.0"]), max_size=2),
+    compilers=st.lists(
+        st.sampled_from(["gcc 5.4.0", "gcc 12.3.0", "clang 18.1.8", "msvc 19.0.2", "msvc 19.29.3"])
+    ),
+    python=st.sampled_from(["2.7.18", "3.6.8", "3.9.1", "3.12.1"]),
+    tag=st.none() | st.sampled_from(known_tags()),
+)
+def test_any_machine_gets_a_recipe_or_a_refusal_and_every_release_offered_works(os, tag, **machine):
+    toolchain = as_toolchain(os(**machine))
+    if judge(toolchain, settings_of(tag)).problems:
+        error = refusal(os(**machine), tag)
+        assert all(problem.cause and problem.next_step for problem in error.problems)
+        offered = re.findall(r"v[0-9.]+[0-9]", error.cause.partition("nearest that work")[2])
+        assert bool(offered) == bool(buildable_tags(toolchain, settings_of()))
+    else:
+        offered = [tag]
+    for each in offered:
+        assert decide(toolchain, settings_of(each)).verdict is not Verdict.IMPOSSIBLE
 
 
 def test_needs():

@@ -22,11 +22,17 @@ def numbered(version, files=()):
         ("2.14", "6.1.0\n# NOTE: a comment\n", "", "6.1.0", ">=6.1.0,<7"),
         ("2.14", "\ufeff# first\r\n 7.4.1 \r\n", "", "7.4.1", ">=7.4.1,<8"),
         ("2.14", "last_green", "", "6.1.0", ">=6.1.0,<7"),
-        ("2.1", "0.26.1", "_TF_MIN_BAZEL_VERSION = '0.27.1'\n_TF_MAX_BAZEL_VERSION = '0.29.1'", "0.29.1", ">=0.27.1,<=0.29.1"),
+        (
+            "2.1",
+            "0.26.1",
+            "_TF_MIN_BAZEL_VERSION = '0.27.1'\n_TF_MAX_BAZEL_VERSION = '0.29.1'",
+            "0.29.1",
+            ">=0.27.1,<=0.29.1",
+        ),
         ("1.12", None, "  check_bazel_version('0.19.0', '0.21.0')", "0.19.0", ">=0.19.0,<=0.21.0"),
         ("1.9", None, "  check_bazel_version('0.12.0')", "0.12.0", ">=0.12.0,>=0.10.0,<0.17"),
     ],
-)  # fmt: skip
+)
 def test_bazel(series, pinned, configure, preferred, accepted):
     listed = next(release.bazel for release in releases() if str(release.series) == series)
     need = bazel_need({".bazelversion": pinned, "configure.py": configure}.get, listed)
@@ -88,8 +94,13 @@ def test_spellings_of_a_tag(tag):
 
 @pytest.mark.parametrize(
     ("tag", "words"),
-    [("1.3.0", "older than 1.4"), ("1.16.0", "next release is v2.0.4"), ("master", "not a version"), ("2.14.1.1", "not a")],
-)  # fmt: skip
+    [
+        ("1.3.0", "older than 1.4"),
+        ("1.16.0", "next release is v2.0.4"),
+        ("master", "not a version"),
+        ("2.14.1.1", "not a"),
+    ],
+)
 def test_a_tag_that_names_no_release(tag, words):
     with pytest.raises(RefitError, match=words):
         plan(linux(), tag)

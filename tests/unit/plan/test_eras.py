@@ -123,38 +123,73 @@ def test_every_series_has_a_row_and_a_bazel_that_it_accepts():
     assert "v1.12.1" not in known_tags()  # Its tree is numbered 1.13.1.
 
 
-SETTINGS = [
-    ("linux 1.4.1", "force_python=py3 define=PYTHON_BIN_PATH=/own/env/bin/python define=framework_shared_object=true "
-     "action_env=TF_NEED_CUDA=1 action_env=TF_CUDA_CLANG=0 action_env=TF_CUDA_COMPUTE_CAPABILITIES=5.2,6.1 "
-     "action_env=CUDA_TOOLKIT_PATH=/usr/local/cuda-8.0 action_env=GCC_HOST_COMPILER_PATH=/usr/bin/gcc-4 config=cuda "
-     "define=with_xla_support=false", "TF_CUDA_PATHS repo_env TF_NCCL grpc_no_ares host_action_env"),
-    ("linux 1.8.0", "action_env=TF_NCCL_VERSION=1.3 define=grpc_no_ares=true host_force_python=py3", "framework_shared"),
-    ("linux 1.12.3", "action_env=TF_NCCL_VERSION=1.3 define=with_xla_support=true", "force_python grpc jemalloc"),
-    ("linux 1.13.1", "action_env=TF_NCCL_VERSION= action_env=TF_NEED_CUDA=1", "TF_CUDA_PATHS"),
-    ("linux 1.14.0", "action_env=TF_CUDA_PATHS=/usr/local/cuda-10.0 action_env=TF_NEED_CUDA=1", "TF_NCCL"),
-    ("linux 2.2.0", "action_env=TF_CUDA_COMPUTE_CAPABILITIES=5.2,6.1 config=cuda", "TF_NEED_CUDA"),
-    ("linux 2.3.0", "action_env=TF_CUDA_COMPUTE_CAPABILITIES=sm_52,compute_61", "TF_PYTHON_VERSION host_action_env"),
-    ("linux 2.14.1", "repo_env=TF_PYTHON_VERSION=3.11 config=cuda_clang copt=-Wno-gnu-offsetof-extensions "
-     "action_env=CLANG_CUDA_COMPILER_PATH=/usr/bin/clang-16", "GCC_HOST WHEEL_NAME HERMETIC"),
-    ("linux 2.17.0", "repo_env=WHEEL_NAME=tensorflow action_env=TF_CUDA_VERSION=12.3", "cuda_wheel LOCAL_CUDA ML_WHEEL"),
-    ("linux 2.18.0", "config=nvcc_clang config=cuda_wheel repo_env=LOCAL_CUDA_PATH=/own/links/cuda "
-     "repo_env=LOCAL_CUDNN_PATH=/own/links/cudnn repo_env=HERMETIC_PYTHON_VERSION=3.12 "
-     "repo_env=HERMETIC_CUDA_COMPUTE_CAPABILITIES=sm_52,compute_61", "TF_CUDA_ CUDA_TOOLKIT clang_local CUDA_NVCC"),
-    ("linux 2.21.0", "config=clang_local crosstool_top=@local_config_cuda//crosstool:toolchain "
-     "repo_env=ML_WHEEL_TYPE=release repo_env=USE_PYWRAP_RULES=1", "TF_CUDA_"),
-    ("windows 1.5.0", "config=win-cuda action_env=NO_WHOLE_ARCHIVE_OPTION=1 copt=-w", "config=cuda framework_shared"),
-    ("windows 1.12.0", "config=cuda config=monolithic experimental_shortened_obj_file_path=true "
-     "distinct_host_configuration=false define=no_tensorflow_py_deps=true", "NCCL GCC_HOST NOGDI LD_LIBRARY"),
-    ("windows 1.14.0", "copt=-DNOGDI define=override_eigen_strong_inline=true", "shortened d2Reduced"),
-    ("windows 2.10.0", "copt=/d2ReducedOptimizeHugeFunctions define=with_xla_support=true", "monolithic distinct_host"),
-]  # fmt: skip
+# For each release, options that its rc has (+) and words that no option holds (-).
+SETTINGS = """
+linux 1.4.1
+    +force_python=py3 +define=PYTHON_BIN_PATH=/own/env/bin/python +define=framework_shared_object=true
+    +action_env=TF_NEED_CUDA=1 +action_env=TF_CUDA_CLANG=0
+    +action_env=TF_CUDA_COMPUTE_CAPABILITIES=5.2,6.1 +action_env=CUDA_TOOLKIT_PATH=/usr/local/cuda-8.0
+    +action_env=GCC_HOST_COMPILER_PATH=/usr/bin/gcc-4 +config=cuda +define=with_xla_support=false
+    -TF_CUDA_PATHS -repo_env -TF_NCCL -grpc_no_ares -host_action_env
+linux 1.8.0
+    +action_env=TF_NCCL_VERSION=1.3 +define=grpc_no_ares=true +host_force_python=py3
+    -framework_shared
+linux 1.12.3
+    +action_env=TF_NCCL_VERSION=1.3 +define=with_xla_support=true
+    -force_python -grpc -jemalloc
+linux 1.13.1
+    +action_env=TF_NCCL_VERSION= +action_env=TF_NEED_CUDA=1
+    -TF_CUDA_PATHS
+linux 1.14.0
+    +action_env=TF_CUDA_PATHS=/usr/local/cuda-10.0 +action_env=TF_NEED_CUDA=1
+    -TF_NCCL
+linux 2.2.0
+    +action_env=TF_CUDA_COMPUTE_CAPABILITIES=5.2,6.1 +config=cuda
+    -TF_NEED_CUDA
+linux 2.3.0
+    +action_env=TF_CUDA_COMPUTE_CAPABILITIES=sm_52,compute_61
+    -TF_PYTHON_VERSION -host_action_env
+linux 2.14.1
+    +repo_env=TF_PYTHON_VERSION=3.11 +config=cuda_clang +copt=-Wno-gnu-offsetof-extensions
+    +action_env=CLANG_CUDA_COMPILER_PATH=/usr/bin/clang-16
+    -GCC_HOST -WHEEL_NAME -HERMETIC
+linux 2.17.0
+    +repo_env=WHEEL_NAME=tensorflow +action_env=TF_CUDA_VERSION=12.3
+    -cuda_wheel -LOCAL_CUDA -ML_WHEEL
+linux 2.18.0
+    +config=nvcc_clang +config=cuda_wheel +repo_env=LOCAL_CUDA_PATH=/own/links/cuda
+    +repo_env=LOCAL_CUDNN_PATH=/own/links/cudnn +repo_env=HERMETIC_PYTHON_VERSION=3.12
+    +repo_env=HERMETIC_CUDA_COMPUTE_CAPABILITIES=sm_52,compute_61
+    -TF_CUDA_ -CUDA_TOOLKIT -clang_local -CUDA_NVCC
+linux 2.21.0
+    +config=clang_local +crosstool_top=@local_config_cuda//crosstool:toolchain
+    +repo_env=ML_WHEEL_TYPE=release +repo_env=USE_PYWRAP_RULES=1
+    -TF_CUDA_
+windows 1.5.0
+    +config=win-cuda +action_env=NO_WHOLE_ARCHIVE_OPTION=1 +copt=-w
+    -config=cuda -framework_shared
+windows 1.12.0
+    +config=cuda +config=monolithic +experimental_shortened_obj_file_path=true
+    +distinct_host_configuration=false +define=no_tensorflow_py_deps=true
+    -NCCL -GCC_HOST -NOGDI -LD_LIBRARY
+windows 1.14.0
+    +copt=-DNOGDI +define=override_eigen_strong_inline=true
+    -shortened -d2Reduced
+windows 2.10.0
+    +copt=/d2ReducedOptimizeHugeFunctions +define=with_xla_support=true
+    -monolithic -distinct_host
+"""
 
 
-@pytest.mark.parametrize(("release", "present", "absent"), SETTINGS, ids=[row[0] for row in SETTINGS])
-def test_settings(release, present, absent):
-    options = options_of(rc(upstream_recipe(*release.split())))
-    assert [each for each in present.split() if f"build --{each}" not in options] == []
-    assert [option for option in options if any(word in option for word in absent.split())] == []
+@pytest.mark.parametrize(
+    "entry", re.split(r"\n(?=\w)", SETTINGS.strip()), ids=lambda text: text.split("\n")[0]
+)
+def test_settings(entry):
+    os, tag, *words = entry.split()
+    options = options_of(rc(upstream_recipe(os, tag)))
+    present, absent = ([word[1:] for word in words if word[0] == sign] for sign in "+-")
+    assert [each for each in present if f"build --{each}" not in options] == []
+    assert [option for option in options if any(word in option for word in absent)] == []
 
 
 SCRIPT = "bazel-bin/tensorflow/tools/pip_package/build_pip_package"
