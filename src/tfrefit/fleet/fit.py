@@ -143,7 +143,8 @@ class Opinion:
 
 def doctors_opinion(needs: Needs, target: Target) -> Opinion:
     found = findings(needs, target.snapshot, target.machine)
-    blocking = [finding for finding in found if finding.blocking]
+    # Only a machine with no GPU is told that it has no driver, and a login node may well install a wheel.
+    blocking = [finding for finding in found if finding.blocking and finding.kind != "no-driver"]
     if any(not finding.path_fix for finding in blocking):
         return Opinion(Fit.NONE, tuple(finding.text for finding in blocking))
     doubtful = blocking or any(finding.kind in _CAVEATS for finding in found)

@@ -46,6 +46,7 @@ class PlannedWheel:
     recipe: Recipe  # As the first builder would make it.
     targets: tuple[Target, ...]
     builders: tuple[Builder, ...]
+    doubts: tuple[str, ...]  # Why this release may not compile on that toolchain.
 
     @cached_property
     def builder_names(self) -> tuple[str, ...]:

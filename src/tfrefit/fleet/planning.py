@@ -82,7 +82,8 @@ def _planned_wheel(label: str, seekers: Sequence[Seeker], offers: Offers, settin
     # The best loses none of the CPU flags, and has the newest toolchain.
     builders.sort(key=lambda builder: (builder.offer.cuda, builder.offer.cudnn), reverse=True)
     builders.sort(key=lambda builder: len(flags.difference(builder.toolchain.machine.cpu_flags or ())))
-    return PlannedWheel(label, recipe_for(builders[0], targets, settings), targets, tuple(builders))
+    doubts = judge(builders[0].toolchain, replace(settings, compute=capabilities)).notes.doubts
+    return PlannedWheel(label, recipe_for(builders[0], targets, settings), targets, tuple(builders), doubts)
 
 
 def _why_not_served(seeker: Seeker, settings: Settings) -> tuple[Problem, ...]:
@@ -127,15 +128,18 @@ def _plan_release(targets: Sequence[Target], builders: Sequence[Builder], settin
     return FleetPlan(tag_of(version), tuple(wheels), tuple(placed[t.name] for t in targets), cover.proven)
 
 
+def _shortcomings(plan: FleetPlan) -> tuple[int, int]:
+    return plan.left_out, sum(bool(wheel.doubts) for wheel in plan.wheels)
+
+
 def plan_fleet(targets: Sequence[Target], absent: Sequence[Absent], settings: Settings) -> FleetPlan:
-    """With no tag, plans for the newest release among those that serve the most machines."""
+    """With no tag, the newest release of those that serve the most machines with the fewest doubts."""
     settings = _for_any_machine(settings)
     builders = [each for target in targets for each in builders_on(target.name, target.machine, settings)]
     first, *others = [settings.tag] if settings.tag else map(tag_of, latest_versions())
     best = _plan_release(targets, builders, replace(settings, tag=first))
     for tag in others:
-        if best.left_out:
-            plan = _plan_release(targets, builders, replace(settings, tag=tag))
-            best = plan if plan.left_out < best.left_out else best
+        if any(_shortcomings(best)):
+            best = min(best, _plan_release(targets, builders, replace(settings, tag=tag)), key=_shortcomings)
     missing = (Placement(each.name, Outcome.NO_SNAPSHOT, problems=(each.problem,)) for each in absent)
     return replace(best, placements=(*best.placements, *missing))

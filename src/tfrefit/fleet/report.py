@@ -54,7 +54,8 @@ def _wheel_lines(wheel: PlannedWheel, built: Built | None) -> Iterator[str]:
     yield f"  for:       {describe(wheel)}"
     yield f"  machines:  {', '.join(target.name for target in wheel.targets)}"
     yield f"  builders:  {', '.join(wheel.builder_names)}"
-    yield f"  command:   {command_of(wheel)}"
+    yield f"  on {wheel.builder_names[0]}, run: {command_of(wheel)}"
+    yield from (f"  doubt:     {doubt}" for doubt in wheel.doubts)
     if built:
         yield f"  result:    {result_of(built)}"
         if built.path:
@@ -109,6 +110,7 @@ def _wheel_document(wheel: PlannedWheel, built: Built | None) -> dict[str, objec
         "capabilities": recipe.capabilities,
         "cpu_flags": recipe.cpu_flags,
         "verdict": recipe.verdict,
+        "doubts": wheel.doubts,
         "machines": [target.name for target in wheel.targets],
         "builders": wheel.builder_names,
         "command": command_for(recipe),

@@ -61,6 +61,10 @@ def test_a_machine_that_the_official_wheel_fits_is_sent_to_it(pick):
     assert (match.requirement, match.manifest) == ("tensorflow==2.14.1", None)
 
 
+def test_a_machine_with_no_gpu_or_driver_gets_the_wheel_for_its_toolchain(pick):
+    assert pick(linux(gpus=[], driver=None), {"cuda": "11.8"}, {}).requirement == "tensorflow==2.14.1+cu122"
+
+
 def test_says_what_is_wrong_with_each_wheel(pick):
     with pytest.raises(
         NothingFits, match=r"(?s)cu124.*It is for CUDA 12\.4, and it has CUDA 12\.2.*cu122.*no SASS"
