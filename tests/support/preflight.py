@@ -1,0 +1,35 @@
+"""Plans and stand-in wheels for pre-flight's own logic. tests/real/test_preflight.py has the real parts."""
+
+import zipfile
+
+from packaging.version import Version
+
+from support import machines, plans
+from tfrefit.build.plan import Plan
+from tfrefit.preflight.table import sources_for
+from tfrefit.source.model import Bazel, SourceTree
+
+SOURCES = sources_for(Version("2.14.1"))
+
+
+def made_up_plan(directory, snapshot=None, tag="v2.14.1", *, patches=True, **fields):
+    """Its workspace exists and is empty; its toolchain is not on this machine."""
+    recipe = plans.plan(snapshot or machines.linux(), tag, patches=patches)
+    source = SourceTree(directory, recipe.version, "0" * 64, "a test")
+    plan = Plan(recipe, source, Bazel(directory / "bazel", Version("6.5.0")), "toolchain", **fields)
+    plan.workspace.mkdir(parents=True, exist_ok=True)
+    return plan
+
+
+def put(root, name, content=""):
+    (root / name).parent.mkdir(parents=True, exist_ok=True)
+    (root / name).write_text(content)
+
+
+def headers_wheel(path, headers=None, *, version="2.14.1", gpu=True):
+    externals = {f"external/{folder}/some.h": "" for folder in SOURCES.external_includes if gpu}
+    with zipfile.ZipFile(path, "w") as wheel:
+        for name, content in (externals | (headers or {})).items():
+            wheel.writestr(f"tensorflow/include/{name}", content)
+        wheel.writestr(f"tensorflow-{version}.dist-info/METADATA", "")
+    return str(path)

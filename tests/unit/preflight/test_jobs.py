@@ -1,0 +1,125 @@
+import os
+import signal
+import sys
+import threading
+import time
+
+import pytest
+
+from support import machines
+from support.preflight import made_up_plan, put
+from tfrefit.core.checks import Status
+from tfrefit.core.home import Area
+from tfrefit.preflight.jobs import DEPENDENCIES, Job, run_jobs
+from tfrefit.preflight.memo import Memo, read_dependencies
+from tfrefit.preflight.probes import probes
+
+# Stands in for a compiler: it reads one file, lists it, and fails with its text if it has any.
+COMPILER = """import sys
+open('runs', 'a').write('.')
+open(sys.argv[2], 'w').write('out: ' + sys.argv[1])
+text = open(sys.argv[1]).read()
+sys.exit(text if 'error' in text else 0)"""
+
+
+def job(file):
+    return Job(file, "fine", (sys.executable, "-S", "-c", COMPILER, file, "{scratch}/" + DEPENDENCIES))
+
+
+def run(plan, *jobs, toolchain="one"):
+    return run_jobs(plan, jobs, Memo(toolchain, plan.workspace, {}), at_once=1)
+
+
+def runs(plan):
+    return len((plan.workspace / "runs").read_text())
+
+
+def test_a_pass_holds_until_an_input_changes(tmp_path):
+    plan = made_up_plan(tmp_path)
+    put(plan.workspace, "a.cc", "1")
+    assert [run(plan, job("a.cc"))[0].detail for _ in range(2)] == ["fine", "fine (cached)"]
+    assert runs(plan) == 1
+    put(plan.workspace, "a.cc", "2")
+    run(plan, job("a.cc"))
+    assert runs(plan) == 2
+    run(plan, job("a.cc"), toolchain="another")
+    assert runs(plan) == 3
+    for entry in (Area.RESULTS.path / "preflight").iterdir():
+        entry.write_text(entry.read_text().replace("a.cc", "b.cc"))
+    run(plan, job("a.cc"))
+    assert runs(plan) == 4
+
+
+def test_a_failure_is_explained_stops_the_rest_and_is_never_cached(tmp_path):
+    plan = made_up_plan(tmp_path)
+    put(plan.workspace, "a.cc", "a.cc:9:5: error: 'cudnnGone_t' was not declared in this scope")
+    put(plan.workspace, "b.cc")
+    for attempt in (1, 2):
+        failed, rest = run(plan, job("a.cc"), job("b.cc"))
+        assert (failed.status, rest.status, runs(plan)) == (Status.FAILED, Status.NOT_RUN, attempt)
+    assert "TensorFlow uses cudnnGone_t" in failed.detail and "next: " in failed.detail
+    with open(failed.detail.rpartition("log: ")[2]) as log:
+        assert "a.cc:9:5" in log.read()
+
+
+def test_a_failure_names_the_patches_that_were_left_out(tmp_path):
+    plan = made_up_plan(tmp_path, machines.linux(cuda="12.8"), patches=False)
+    put(plan.workspace, "a.cc", "a.cc:1:1: error: something new")
+    assert "left out: cub-volatile-access" in run(plan, job("a.cc"))[0].detail
+
+
+def test_a_compiler_that_is_not_there_fails_the_check(tmp_path):
+    [check] = run(made_up_plan(tmp_path), Job("probe", "fine", (str(tmp_path / "nvcc"),)))
+    assert check.status is Status.FAILED and "Cannot run" in check.detail
+
+
+def test_ctrl_c_stops_the_compilers(tmp_path):
+    plan = made_up_plan(tmp_path)
+    pid_file = plan.workspace / "pid"
+    script = "import os, time; open('p', 'w').write(str(os.getpid())); os.rename('p', 'pid'); time.sleep(300)"
+
+    def interrupt():
+        while not pid_file.exists():
+            time.sleep(0.02)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    threading.Thread(target=interrupt, daemon=True).start()
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        run(plan, Job("slow", "fine", (sys.executable, "-c", script)))
+    signal.signal(signal.SIGINT, previous)
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(pid_file.read_text()), 0)
+    assert not (Area.RESULTS.path / "preflight").exists()
+
+
+def test_a_pass_follows_a_directory_that_moved_only_if_its_files_are_the_same(tmp_path):
+    def memo(name):
+        return Memo("toolchain", tmp_path, {"headers": tmp_path / name})
+
+    for name, content in (("first", "8.9"), ("same", "8.9"), ("other", "9.3")):
+        put(tmp_path / name, "cudnn.h", content)
+    memo("first").note_pass([f"-I{tmp_path / 'first'}"], [str(tmp_path / "first" / "cudnn.h")])
+    assert memo("same").has_passed([f"-I{tmp_path / 'same'}"])
+    assert not memo("other").has_passed([f"-I{tmp_path / 'other'}"])
+
+
+def test_dependencies_with_awkward_names(tmp_path):
+    put(tmp_path, "d", "out.o : a.cc /my\\ dir/b\\#.h \\\n  c$$.h\n")
+    assert read_dependencies(tmp_path / "d", outside=tmp_path) == ["a.cc", "/my dir/b#.h", "c$.h"]
+
+
+def test_each_architecture_is_probed(tmp_path):
+    recipe = made_up_plan(tmp_path, machines.linux(gpus=("6.1", "8.6"))).recipe
+    low, high, link = probes(recipe)
+    assert "-gencode=arch=compute_61,code=sm_61" in low.command
+    assert "-gencode=arch=compute_86,code=sm_86" in high.command
+    assert recipe.cudnn.library in link.command
+
+
+def test_on_windows_nvcc_drives_msvc(tmp_path):
+    recipe = made_up_plan(tmp_path, machines.windows(), "v2.10.1").recipe
+    for probe in probes(recipe):
+        nvcc, option, folder = probe.command[:3]
+        assert (nvcc, option) == (recipe.cuda.nvcc, "-ccbin")
+        assert recipe.compiler.path.replace("/", "\\") == f"{folder}\\cl.exe"
