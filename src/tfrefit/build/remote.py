@@ -168,7 +168,7 @@ def remote_watcher(services: Sequence[Service]) -> Callable[[str], None]:
     def watch(line: str) -> None:
         nonlocal last_probe
         if services and (summary := _SUMMARY.match(line)):
-            say(f"Bazel's {summary[1]}")
+            say(f"Bazel ran {summary[1]}")
         if not services or not (complaint := _COMPLAINT.match(line)):
             return
         if last_probe == -math.inf:

@@ -7,10 +7,12 @@ from itertools import pairwise
 
 from tfrefit.build.flags import flags_for
 from tfrefit.build.plan import Plan, places_of
+from tfrefit.core.files import write_file
 from tfrefit.core.home import Area
 from tfrefit.plan.bazelrc import render_bazelrc
 
-_ENVIRONMENTS_LINK = "tfrefit_environments"
+# Under tensorflow/, since Bazel shows actions only the top-level folders from which it loaded a package.
+_ENVIRONMENTS_LINK = "tensorflow/tfrefit_shared/environments"
 
 
 def sharing_flags(plan: Plan) -> list[str]:
@@ -22,6 +24,7 @@ def sharing_flags(plan: Plan) -> list[str]:
     if plan.recipe.os != "linux" or not plan.remote_cache or plan.remote_executor:
         return []
     link = plan.workspace / _ENVIRONMENTS_LINK
+    write_file(link.with_name("BUILD"), "")  # Keeps the tree's globs out.
     link.unlink(missing_ok=True)
     link.symlink_to(Area.ENVIRONMENTS.path)
     words = shlex.split(render_bazelrc(plan.recipe, places_of(plan.recipe)), comments=True)
