@@ -13,7 +13,7 @@ from tfrefit.doctor.examination import Patient, Prospect, findings_in, prospect_
 from tfrefit.doctor.libraries import CUDA
 from tfrefit.doctor.model import CURED_BY_HAND, Finding, Remedy
 from tfrefit.wheel.model import Needs
-from tfrefit.wheel.official import official_releases
+from tfrefit.wheel.official import built_alike, official_releases
 
 _MOST_NEAR_MISSES = 2
 _WITHOUT_ITS_CUDA = {"wrong-cuda", "cuda-missing", "wrong-platform"}
@@ -49,6 +49,9 @@ def _remedy(release: Needs, prospect: Prospect, wanted: Needs, patient: Patient)
         shell.path_step(prospect, os),
         *(finding.advice or finding.text for finding in findings_in(prospect.outcomes)),
     ]
+    python = patient.machine.python
+    if alike := built_alike(release, python.version if python else None):
+        sentences.append(f"Built alike, and as good a fit: {', '.join(map(str, alike))}.")
     if release.version.major != wanted.version.major:
         sentences.append(f"Code written for TensorFlow {wanted.version.major} may need changes.")
     if unchecked := _unchecked(prospect):

@@ -73,6 +73,10 @@ def test_a_missing_driver_is_a_step_and_rules_out_no_release():
     assert "after these steps: Install the NVIDIA driver." in release.text
 
 
+def test_other_patch_releases_that_fit_are_named():
+    assert "as good a fit: 2.15.0" in examine(linux(), "2.14.1").remedies[0].text
+
+
 def test_another_distribution_is_uninstalled_first():
     installed = {"name": "tensorflow-gpu", "version": "2.9.0", "path": "/s/tensorflow"}
     assert examine(linux(tensorflow=installed), "2.9.0").remedies[0].commands[0].endswith("-y tensorflow-gpu")

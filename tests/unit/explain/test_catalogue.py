@@ -42,6 +42,7 @@ MESSAGES = {
         "Could not find any libcudart.so.11* in any subdirectory:",
         "Cuda Configuration Error: Cannot find cuda library libcublas.so.10.1",
         "Cuda Configuration Error: Cannot find cudnn.h under /usr/lib64",
+        "x.h:21:10: fatal error: third_party/gpus/cuda/include/nvtx3/nvToolsExt.h: No such file or directory",
         "No library found under: /usr/local/cuda/lib64/libcudart.so.11.1",
         "Invalid path to CUDA 9.0 toolkit. /usr/local/cuda/lib64/libcudart.so.9.0 cannot be found",
         "x.cc:3:10: fatal error: third_party/gpus/cuda/include/cusparse.h: No such file or directory",
@@ -103,6 +104,14 @@ MESSAGES = {
         "x.cc:1:1: error: unknown type name 'cudnnPersistentRNNPlan_t'",
         "t.cu(1): error: texture is not a template",
         "x.o: undefined reference to `cudnnSetRNNDescriptor_v6'",
+    ],
+    "changed-api": [
+        "x.inc:528:39: error: conflicting declaration of C function 'cudaError_t cudaStreamGetCaptureInfo()'"
+    ],
+    "cub-changed": [
+        'gpu_prim.h(48): error: no instance of overloaded function "cub::ThreadLoadVolatilePointer" matches',
+        'op.cu.cc(413): error: namespace "cub" has no member "ConstantInputIterator"',
+        '/x/include/cub/agent/agent_select_if.cuh(602): error: no operator "+" matches these operands',
     ],
     "missing-include": [
         "graphcycles.cc:451:26: error: 'numeric_limits' is not a member of 'std'",
