@@ -72,6 +72,7 @@ def test_tensorflows_search_for_cuda(tmp_path):
 
 
 def test_python(tmp_path):
+    assert kind_of(tmp_path, "/usr/bin/env", "python", env={"PATH": str(tmp_path)}) == "python-not-on-path"
     assert kind_of(parts.source_tree(), sys.executable, "-Bc", "import tensorflow") == "source-directory"
     assert kind_of(tmp_path, sys.executable, "-ISc", "import numpy") == "python-package-missing"
 

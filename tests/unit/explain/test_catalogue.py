@@ -59,6 +59,7 @@ MESSAGES = {
         "Problem getting numpy include path.",
         "error: invalid command 'bdist_wheel'",
     ],
+    "python-not-on-path": ["/usr/bin/env: 'python': No such file or directory"],
     "msvc-not-found": [
         "Cuda Configuration Error: Visual C++ build tools not found on your machine.",
         "Bazel couldn't find a valid Visual C++ build tools installation on your machine.",
