@@ -3,6 +3,7 @@ is empty files in the installer's layout; the wheels, and the nvcc.exe among the
 
 import json
 import re
+import shutil
 
 import pytest
 
@@ -19,6 +20,10 @@ CUDNN_9 = "C:\\Program Files\\NVIDIA\\CUDNN\\v9.1"
 SET_UP = {"path": [CUDA_10_1.upper() + "\\BIN\\"], "env": {"CUDA_PAT": CUDA_10_1, "DEPLOY_TOKEN": "hunter2"}}
 
 
+def old_python():
+    return windows_env("windows-python-3.6", "python=3.6") / "python.exe"
+
+
 @pytest.fixture(scope="module")
 def wine(tmp_path_factory):
     with started_wine(tmp_path_factory.mktemp("wine")) as started:
@@ -28,7 +33,7 @@ def wine(tmp_path_factory):
             f"{CUDNN_9}\\bin\\12.4\\cudnn64_9.dll": None,
             f"{CUDNN_9}\\lib\\12.4\\x64\\cudnn.lib": None,
             f"{CUDNN_9}\\include\\12.4\\cudnn.h": None,
-            f"{CUDNN_9}\\include\\12.4\\cudnn_version.h": "#define CUDNN_MAJOR 9\r\n#define CUDNN_MINOR 1\r\n",
+            f"{CUDNN_9}\\include\\12.4\\cudnn_version.h": "#define CUDNN_MAJOR 9\n#define CUDNN_MINOR 1",
         }
         machines.remove(installed, "System32")
         machines.write_to_disk(installed, "C:", lambda path: started.drive_c / path[3:].replace("\\", "/"))
@@ -73,9 +78,39 @@ def test_detect_runs_the_real_nvcc_of_nvidias_wheels(wine):
 
 def test_the_exported_collector_runs_on_an_old_windows_python(wine, tmp_path):
     wine.tf_refit("detect", "--collector", "C:\\collector.py", code=0)
-    python = windows_env("windows-python-3.6", "python=3.6") / "python.exe"
-    finished = wine.run(python, "C:\\collector.py", "--save", windows_path(tmp_path / "old.json"), **SET_UP)
+    finished = wine.run(
+        old_python(), "C:\\collector.py", "--save", windows_path(tmp_path / "old.json"), **SET_UP
+    )
     assert finished.returncode == 0, finished.stderr
 
     found = json.loads(tf_refit("detect", "--json", "--snapshot", tmp_path / "old.json", code=0).stdout)
     assert found["can_build"] and found["python"]["version"].startswith("3.6")
+
+
+def test_doctor_names_the_dll_that_the_real_import_misses(wine):
+    installed = windows_packages("3.6", "tensorflow-gpu==1.5.0", "numpy==1.16.6", dependencies=False)
+    system = wine.drive_c / "windows" / "system32"
+    for missing in ("nvcuda.dll", "cudart64_90.dll", "cudnn64_7.dll"):
+        real = wine.run(old_python(), "-c", "import tensorflow", env={"PYTHONPATH": windows_path(installed)})
+        assert re.search(r"ImportError: Could not find '(.*?)'", real.stderr)[1] == missing
+
+        flags = ["--json", "--python", windows_path(old_python())]
+        diagnosis = json.loads(wine.tf_refit("doctor", *flags, code=1, packages=[installed]).stdout)
+        assert diagnosis["import_fails_at"] == missing
+        # Any DLL that loads gets TensorFlow's check to the next name.
+        shutil.copy(old_python().with_name("vcruntime140.dll"), system / missing)
+    for planted in ("nvcuda.dll", "cudart64_90.dll", "cudnn64_7.dll"):
+        (system / planted).unlink()
+
+
+def test_doctor_holds_an_official_release_against_the_machine(wine):
+    finished = wine.tf_refit("doctor", "--tensorflow", "1.13.1", code=1, **SET_UP)
+    assert "cudart64_100.dll" in finished.stdout and "CUDA 10.1" in finished.stdout
+    assert "CUDA_PAT" in finished.stdout
+
+
+def test_inspect_reads_a_real_wheel_as_it_does_on_linux(wine):
+    wheel = pypi_wheel("tensorflow-gpu==1.5.0", "win_amd64", "3.6")
+    here = json.loads(tf_refit("inspect", "--json", "--wheel", wheel, code=0).stdout)
+    there = json.loads(wine.tf_refit("inspect", "--json", "--wheel", windows_path(wheel), code=0).stdout)
+    assert here == there and there["sass"] == ["3.0", "3.5", "5.2"]

@@ -72,11 +72,11 @@ class Wine:
             timeout=600,
         )
 
-    def tf_refit(self, *arguments, code, path=(), env=None):
-        packages = ";".join(map(windows_path, [CHECKOUT / "src", _dependencies()]))
+    def tf_refit(self, *arguments, code, path=(), env=None, packages=()):
+        search = ";".join(map(windows_path, [CHECKOUT / "src", _dependencies(), *packages]))
         start = "from tfrefit.tasks import main; main()"
         finished = self.run(
-            self.python, "-c", start, *arguments, path=path, env={"PYTHONPATH": packages} | (env or {})
+            self.python, "-c", start, *arguments, path=path, env={"PYTHONPATH": search} | (env or {})
         )
         assert finished.returncode == code and "Traceback" not in finished.stderr, (
             finished.stdout + finished.stderr

@@ -34,7 +34,7 @@ def is_unknown(value: object) -> bool:
 
 def line(value: object, place: str) -> str:
     if not isinstance(value, (str, int)) or isinstance(value, bool):
-        raise ValueError(f"{place} must be text, not {_kind(value)}")
+        raise ValueError(f"{place} must be text or a number, not {_kind(value)}")
     text = str(value).strip()
     if not text.isprintable() and _CONTROL.search(text):
         raise ValueError(f"{place} holds a control character: {text[:200]!r} (write a backslash as \\\\)")

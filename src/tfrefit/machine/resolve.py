@@ -44,7 +44,7 @@ def _installed(os: OperatingSystem, arch: str, *tables: tuple[tuple[str, Any], .
         name="",
         os=os,
         arch=arch,
-        env=env,
+        env=dict(sorted(env.items())),
         links=links,
         toolkits=find_toolkits(view, snapshot),
         cudnns=find_components(view, snapshot, CUDNN),

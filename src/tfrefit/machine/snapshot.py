@@ -212,7 +212,8 @@ def parse_snapshot(text: str, origin: str) -> Snapshot:
         cause = f"is nested deeper than the limit of {fields.NESTING_LIMIT} levels"
         raise RefitError(f"The snapshot {origin} {cause}.", _REMEDY) from error
     except ValueError as error:
-        cause = f"is not valid JSON: {error}" if text.strip() else "is empty"
+        near = f", near {text[error.pos :][:30]!r}" if isinstance(error, json.JSONDecodeError) else ""
+        cause = f"is not valid JSON: {error}{near}" if text.strip() else "is empty"
         raise RefitError(f"The snapshot {origin} {cause}.", _REMEDY) from error
     snapshot = snapshot_from(data, origin)
     if snapshot.extra:  # Read again, so that their fractions are saved as numbers.

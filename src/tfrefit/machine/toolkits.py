@@ -11,7 +11,7 @@ from packaging.version import Version
 from tfrefit.core.data import load_table
 from tfrefit.core.versions import short, version_or_none, within
 from tfrefit.machine import layouts, nvidia
-from tfrefit.machine.collector import NAMED_INSTALLS, VERSIONED_ROOT_VARIABLE, WRAPPED_NVCC
+from tfrefit.machine.collector import NAMED_INSTALLS, VERSIONED_ROOT_VARIABLE, WRAPPED_NVCC, numbers
 from tfrefit.machine.layouts import Folders
 from tfrefit.machine.model import CudaToolkit, OperatingSystem
 from tfrefit.machine.snapshot import Snapshot
@@ -224,9 +224,8 @@ def _pointers(view: FileView, snapshot: Snapshot) -> list[tuple[str, str]]:
     pointers += [("CONDA_PREFIX", prefix) for prefix in [view.variable("CONDA_PREFIX")] if prefix]
     pointers += layouts.search_paths(view, snapshot)
     pointers.append(("/usr/local/cuda", "/usr/local/cuda"))
-    return pointers + [
-        (name, value) for name, value in snapshot.env.items() if VERSIONED_ROOT_VARIABLE.match(name)
-    ]
+    versioned = sorted(filter(VERSIONED_ROOT_VARIABLE.match, snapshot.env), key=numbers, reverse=True)
+    return pointers + [(name, snapshot.env[name]) for name in versioned]
 
 
 def find_toolkits(view: FileView, snapshot: Snapshot) -> tuple[CudaToolkit, ...]:

@@ -122,3 +122,14 @@ def test_nccl_is_used_only_when_asked_for():
     assert as_toolchain(snapshot).nccl is as_toolchain(snapshot, nccl="none").nccl is None
     assert str(as_toolchain(snapshot, nccl="installed").nccl.version) == "2.18"
     assert as_toolchain(snapshot, tensorrt="installed").problems[0].cause == "No TensorRT was found."
+
+
+def test_with_only_the_installers_variables_the_newest_wins():
+    snapshot = windows(cuda=None, cudnn=None)
+    for cuda in ("10.1", "11.2", "9.0"):
+        snapshot["env"]["CUDA_PATH_V" + cuda.replace(".", "_")] = add_cuda(snapshot, cuda)
+    assert [toolkit.found_by[11:] for toolkit in as_toolchain(snapshot).machine.toolkits] == [
+        "11_2",
+        "10_1",
+        "9_0",
+    ]
