@@ -20,6 +20,7 @@ DIRECTORY_LIMIT = 16 * MIB
 UNPACKED_LIMIT = 32 * GIB
 RATIO_LIMIT = 100  # Official wheels stay under 5.
 _RATIO_FROM = 256 * MIB
+_SMALLEST_ENTRY = 46  # Bytes for each member in the zip directory.
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _DATA_DIRECTORY = re.compile(r"\A[^/]+\.data/(?:purelib|platlib)/")
 _UNSAFE_NAME = re.compile(r"\A/|\A[A-Za-z]:|(?:\A|[/\\])\.\.(?:[/\\]|\Z)|[\x00-\x1f\x7f]|\A\Z")
@@ -30,17 +31,18 @@ _REMEDY = "Download, copy or build the wheel again."
 
 
 class _ZipFileOnDisk(io.FileIO):
-    """zipfile reads the whole directory in one call, before anyone could count its members."""
+    """zipfile reads the whole directory in one call, so limits apply here, before it is parsed."""
 
     def read(self, size: int | None = -1, /) -> bytes:
         if size is not None and size > DIRECTORY_LIMIT:
             raise Malformed(f"its zip directory is larger than the limit of {human_size(DIRECTORY_LIMIT)}")
-        return super().read(size)
+        data = super().read(size)
+        if len(data) > FILE_COUNT_LIMIT * _SMALLEST_ENTRY and data.count(b"PK\x01\x02") > FILE_COUNT_LIMIT:
+            raise Malformed(f"it has more than the limit of {FILE_COUNT_LIMIT:,} members")
+        return data
 
 
 def _check_limits(members: list[zipfile.ZipInfo], size: int) -> None:
-    if len(members) > FILE_COUNT_LIMIT:
-        raise Malformed(f"it has more than the limit of {FILE_COUNT_LIMIT:,} members")
     unpacked = sum(member.file_size for member in members)
     if unpacked > UNPACKED_LIMIT:
         raise Malformed(f"it unpacks to more than the limit of {human_size(UNPACKED_LIMIT)}")

@@ -112,9 +112,12 @@ def parse_build_info(source: bytes) -> BuildInfo:
 def read_build_info(package: Package) -> BuildInfo:
     name = package.build_info_name()
     try:
-        return parse_build_info(package.read(name, SIZE_LIMIT))
+        info = parse_build_info(package.read(name, SIZE_LIMIT))
     except Malformed as error:
         raise package.damaged(name, str(error)) from error
+    if not info.values:
+        raise package.damaged(name, "it sets no plain value")
+    return info
 
 
 def render_build_info(info: BuildInfo) -> bytes:

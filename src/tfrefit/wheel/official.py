@@ -127,3 +127,13 @@ def _worth_offering(os: OperatingSystem) -> tuple[Needs, ...]:
 def official_releases(os: OperatingSystem) -> list[Needs]:
     """Newest first: each line's last patch, and earlier ones that serve other Pythons or GPUs."""
     return list(_worth_offering(os))
+
+
+def built_alike(needs: Needs, python: Version | None) -> list[Version]:
+    """The other patch releases that ask the same of a machine, and have a wheel for this Python."""
+    releases = _nearest_row(needs.version, needs.os).releases
+    return [
+        release
+        for release, pythons in releases.items()
+        if release != needs.version and (python is None or short(python) in pythons.split())
+    ]

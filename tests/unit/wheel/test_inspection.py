@@ -190,8 +190,10 @@ def test_code_in_build_info_is_reported_and_never_run(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("text", ["a = (", "a = " + "[" * 5000, "a = " + "-" * 60_000 + "1", "#" * 70_000])
-def test_a_build_info_that_python_cannot_read_is_an_error(tmp_path, text):
+@pytest.mark.parametrize(
+    "text", ["", "a = (", "a = " + "[" * 5000, "a = " + "-" * 60_000 + "1", "#" * 70_000], ids=len
+)
+def test_a_build_info_that_is_empty_or_unreadable_is_an_error(tmp_path, text):
     with pytest.raises(RefitError, match=r"build_info\.py in .* is damaged"):
         inspect_wheel(write_wheel(tmp_path, {BUILD_INFO: text}))
 

@@ -3,7 +3,7 @@ from packaging.version import Version
 
 from tfrefit.core.versions import join_capabilities, short
 from tfrefit.machine.nvidia import can_target
-from tfrefit.wheel.official import libraries_for, official_needs, official_releases, rows
+from tfrefit.wheel.official import built_alike, libraries_for, official_needs, official_releases, rows
 
 
 def needs_of(version, os="linux", python=None):
@@ -53,3 +53,12 @@ def test_a_rebuild_loads_its_own_toolchains_libraries():
     future = libraries_for(Version("2.99.0"), "linux", Version("12.2"), Version("9.3"))
     assert {"libcudart.so.12", "libcufft.so.11", "libcudnn.so.9"} <= {library.file for library in future}
     assert not any(library.at_import for library in future)
+
+
+def test_patches_are_alike_only_within_a_row_and_for_the_same_python():
+    assert list(map(str, built_alike(needs_of("1.12.3", "windows"), Version("3.6.8")))) == [
+        "1.12.0",
+        "1.12.2",
+    ]
+    assert Version("1.12.0") not in built_alike(needs_of("1.12.3"), None)
+    assert built_alike(needs_of("1.15.0"), Version("2.7")) == []
