@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from packaging.version import Version
 
@@ -86,21 +86,25 @@ def _cudnn_suits(built: Version, installed: tuple[Version, ...]) -> bool:
     return any(each.major == built.major and (len(each.release) == 1 or built <= each) for each in installed)
 
 
-RULES: Mapping[str, Callable[[Offer, Demand], bool]] = {
-    "OS": lambda offer, demand: offer.platform[:2] == demand.platform[:2],
-    "Python": lambda offer, demand: offer.platform.python == demand.platform.python,
-    "CUDA": lambda offer, demand: _cuda_suits(offer.cuda, demand.cudas, offer.platform.os),
-    "cuDNN": lambda offer, demand: _cudnn_suits(offer.cudnn, demand.cudnns),
-    "glibc": lambda offer, demand: not (offer.glibc and demand.glibc) or offer.glibc <= demand.glibc,
-    "GPU": lambda offer, demand: all(nvidia.can_target(offer.cuda, each) for each in demand.capabilities),
+class Rule(NamedTuple):
+    fact: str  # The one field of a demand that the rule looks at.
+    holds: Callable[[Offer, Any], bool]
+
+
+RULES: Mapping[str, Rule] = {
+    "OS": Rule("platform", lambda offer, platform: offer.platform[:2] == platform[:2]),
+    "Python": Rule("platform", lambda offer, platform: offer.platform.python == platform.python),
+    "CUDA": Rule("cudas", lambda offer, cudas: _cuda_suits(offer.cuda, cudas, offer.platform.os)),
+    "cuDNN": Rule("cudnns", lambda offer, cudnns: _cudnn_suits(offer.cudnn, cudnns)),
+    "glibc": Rule("glibc", lambda offer, glibc: not (offer.glibc and glibc) or offer.glibc <= glibc),
+    "GPU": Rule("capabilities", lambda offer, gpus: all(nvidia.can_target(offer.cuda, gpu) for gpu in gpus)),
 }
 
 
 def first_broken_rule(offer: Offer, demand: Demand) -> str | None:
-    for name, holds in RULES.items():
-        if not holds(offer, demand):
-            return name
-    return None
+    return next(
+        (name for name, rule in RULES.items() if not rule.holds(offer, getattr(demand, rule.fact))), None
+    )
 
 
 def in_words(side: Offer | Demand) -> dict[str, str]:

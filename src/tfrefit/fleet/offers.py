@@ -13,6 +13,7 @@ from tfrefit.core.versions import Capability
 from tfrefit.fleet.builders import Builder
 from tfrefit.fleet.cover import bits
 from tfrefit.fleet.fit import (
+    RULES,
     Demand,
     Fit,
     Offer,
@@ -20,7 +21,6 @@ from tfrefit.fleet.fit import (
     Platform,
     Target,
     doctors_opinion,
-    first_broken_rule,
 )
 from tfrefit.plan.decide import decide
 from tfrefit.plan.needs import needs_of
@@ -44,19 +44,23 @@ class Offers:
         self._on_platform: dict[Platform, dict[int, Offer]] = {}
         for number, offer in enumerate(self._offers):
             self._on_platform.setdefault(offer.platform, {})[number] = offer
-        self._plausible: dict[Demand, int] = {}
+        self._passing: dict[tuple[str, object], int] = {}
         self._as_demanding: dict[int, int] = {}
         self._needs: dict[int, Needs] = {}
         self._supported: set[Capability] = set()
         self._refused: set[tuple[int, Capabilities]] = set()
 
     def plausible(self, demand: Demand) -> int:
-        if demand not in self._plausible:
-            offers = self._on_platform.get(demand.platform, {}).items()
-            self._plausible[demand] = sum(
-                1 << n for n, offer in offers if not first_broken_rule(offer, demand)
-            )
-        return self._plausible[demand]
+        """The offers that break no rule. Few machines are alike, but each of their facts recurs."""
+        mask = -1
+        for name, rule in RULES.items():
+            key = (name, fact := getattr(demand, rule.fact))
+            if key not in self._passing:
+                self._passing[key] = sum(
+                    1 << n for n, offer in enumerate(self._offers) if rule.holds(offer, fact)
+                )
+            mask &= self._passing[key]
+        return mask
 
     def as_demanding(self, number: int) -> int:
         """The offers that load the same libraries and want them no older. None can fit a machine better."""
