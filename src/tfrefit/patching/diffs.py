@@ -24,7 +24,8 @@ class Hunk:
 
     @property
     def before(self) -> list[str]:
-        return [text.rstrip("\n") for mark, text in self.lines if mark != "+"]
+        """Without the space at the ends of lines, which editors and mail add and strip."""
+        return [text.rstrip() for mark, text in self.lines if mark != "+"]
 
     def inverse(self) -> Hunk:
         lines = tuple((_OPPOSITE[mark], text) for mark, text in self.lines)

@@ -69,7 +69,7 @@ def _locate(diff: FileDiff, content: bytes | None) -> list[int]:
         raise Mismatch("there is no such file")
     if content is not None and diff.creates:
         raise Mismatch("the patch creates it, and it exists")
-    bare = [line.rstrip("\r\n") for line in _lines(content)]
+    bare = [line.rstrip() for line in _lines(content)]
     if diff.deletes and bare != diff.hunks[0].before:
         raise Mismatch("it is not the file that the patch deletes")
     starts = []

@@ -119,6 +119,12 @@ def test_changes_at_the_ends_of_a_file(tree, patch, before, after):
         assert (tree / "a.h").read_text() == after
 
 
+def test_space_at_the_ends_of_lines_does_not_matter(tree, patch):
+    (tree / "a.h").write_text(ORIGINAL.replace("two", "two "))
+    apply_patches(tree, [patch("p", diff("a.h", ORIGINAL, CHANGED).replace("three", "three\t"))])
+    assert (tree / "a.h").read_text() == CHANGED.replace("two", "two ")
+
+
 def test_of_two_places_that_fit_the_stated_one_is_patched_once(tree, patch):
     before, after = "x\nold\ny\n" * 2, "x\nold\ny\nx\nnew\ny\n"
     (tree / "a.h").write_text(before)
