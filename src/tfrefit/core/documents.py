@@ -89,7 +89,7 @@ def save_cached(path: Path, value: object) -> None:
 
 def load_cached(path: Path, kind: type[T]) -> T | None:
     try:
-        entry = json.loads(path.read_bytes())
+        entry = json.loads(read_text(path, "cached result", limit=4 * DOCUMENT_LIMIT))
         return from_plain(entry["value"], kind) if entry["checksum"] == fingerprint(entry["value"]) else None
-    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+    except (RefitError, ValueError, KeyError, TypeError, RecursionError):
         return None

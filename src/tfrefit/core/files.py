@@ -8,6 +8,7 @@ import hashlib
 import os
 import shutil
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,6 +20,7 @@ from tfrefit.core.home import claim_areas
 MIB = 1 << 20
 GIB = 1 << 30
 UNFINISHED_SUFFIX = ".unfinished"
+_ABANDONED_SECONDS = 3600
 
 
 def make_directory(directory: Path) -> Path:
@@ -32,10 +34,18 @@ def _unfinished(target: Path) -> Path:
     return target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}{UNFINISHED_SUFFIX}")
 
 
+def _drafts_of(target: Path) -> Iterator[Path]:
+    return target.parent.glob(f".{glob.escape(target.name[:100])}.????????{UNFINISHED_SUFFIX}")
+
+
 @contextmanager
 def atomic_file(target: Path) -> Iterator[Path]:
     """Yields a path to write; it becomes `target` only if the block ends well."""
     draft = _unfinished(target)
+    for other in _drafts_of(target):
+        with suppress(OSError):  # No lock is held here, so only age tells a killed run's from a live one's.
+            if time.time() - other.stat().st_mtime > _ABANDONED_SECONDS:
+                other.unlink()
     try:
         yield draft
         with draft.open("rb+") as written:
@@ -52,7 +62,7 @@ def atomic_directory(target: Path) -> Iterator[Path]:
     Hold `locked(target)`: drafts left by killed runs are removed here.
     """
     draft = _unfinished(target)
-    for abandoned in target.parent.glob(f".{glob.escape(target.name[:100])}.????????{UNFINISHED_SUFFIX}"):
+    for abandoned in _drafts_of(target):
         remove_tree(abandoned)
     draft.mkdir()
     try:
@@ -67,7 +77,8 @@ def write_file(target: Path, content: str | bytes, *, executable: bool = False) 
     """Writes atomically. Equal content is left alone, so that Bazel sees no change."""
     data = content.encode() if isinstance(content, str) else content
     with suppress(OSError):
-        if target.stat().st_size == len(data) and target.read_bytes() == data:
+        same = target.stat().st_size == len(data) and target.read_bytes() == data
+        if same and (not executable or os.access(target, os.X_OK)):
             return
     with atomic_file(target) as draft:
         draft.write_bytes(data)

@@ -18,6 +18,7 @@ from tfrefit.core.secrets import redact
 
 Command = Sequence[str | Path]
 _GRACE_SECONDS = 20
+_LONGEST_LINE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,7 @@ def stream(
             assert child.stdin and child.stdout
             child.stdin.close()
             child.stdin = None
-            for raw in child.stdout:
+            while raw := child.stdout.readline(_LONGEST_LINE):
                 line = redact(raw.decode(errors="replace").rstrip("\r\n"))
                 record.write(line + "\n")
                 on_line(line)

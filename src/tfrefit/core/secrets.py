@@ -5,8 +5,11 @@ from __future__ import annotations
 import re
 
 MASK = "***"
-_URL_USER = re.compile(r"(?<=://)[^/\s]+@")
-_URL_TOKEN = re.compile(r"(?i)([?&][\w-]*(?:token|key|signature|sig|secret|password|credential)=)[^&\s]+")
+# A password may hold a slash; a port and a path look the same, but start with digits.
+_URL_USER = re.compile(r"(?<=://)(?:[^/\s]+|[^/\s:]+:(?!\d+/)\S{1,256})@")
+_URL_TOKEN = re.compile(
+    r"(?i)([?&][\w-]*(?:auth|token|key|signature|sig|secret|password|credential)=)[^&\s]+"
+)
 _known: set[str] = set()
 
 

@@ -6,7 +6,8 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
-from pathlib import Path
+from difflib import get_close_matches
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import tomli
@@ -62,7 +63,7 @@ class Settings:
     out: str | None = None
 
 
-def _truth(text: str) -> bool:
+def parse_truth(text: str) -> bool:
     if text.lower() not in _TRUTH:
         raise RefitError(f"{text!r} is neither true nor false.", "Write true or false.")
     return _TRUTH[text.lower()]
@@ -90,12 +91,15 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     "cpu_flags": _cpu_flags,
     "cuda_compiler": _cuda_compiler,
     "jobs": parse_count,
-    "patches": _truth,
-    "rehearse": _truth,
-    "xla": _truth,
+    "patches": parse_truth,
+    "rehearse": parse_truth,
+    "xla": parse_truth,
 }
 _NAMES = [field.name for field in fields(Settings)]
 _LISTS = ("compute", "cpu_flags")
+_PATHS = ("snapshot", "patch_dir", "rules", "headers", "output_root", "offline", "out")
+_PATHS_OR_NAMES = ("source", "cuda", "cudnn", "nccl", "tensorrt", "python", "compiler", "bazel")
+_OTHER_VARIABLES = ("home", "config", "remote_user", "remote_password", "remote_token")
 
 
 def _parse(name: str, value: object) -> object:
@@ -109,6 +113,8 @@ def _parse(name: str, value: object) -> object:
         value = ",".join(map(str, value))
     if not isinstance(value, (str, int)):
         raise RefitError("a list or a table does not fit here.", "Give one value, in quotes.")
+    if isinstance(value, bool) and name not in _PARSERS:
+        raise RefitError("true or false does not fit here.", "Give a value, or leave the setting out.")
     text = str(value).strip()
     if any(character < " " or character in "\x7f\x85\u2028\u2029" for character in text):
         raise RefitError(
@@ -118,10 +124,40 @@ def _parse(name: str, value: object) -> object:
     return _PARSERS.get(name, os.path.expanduser)(text)
 
 
-def _read_config(path: Path) -> Iterator[tuple[str, object, str]]:
+def _beside(config: Path, name: str, value: object) -> object:
+    """A relative path in a config file starts at that file, wherever the command is run."""
+    if not isinstance(value, str) or not (text := value.strip()) or config.parent == Path():
+        return value
+    if text.startswith(("~", "/")) or PureWindowsPath(text).anchor:
+        return value
+    there = config.parent / text
+    return str(there) if name in _PATHS or (name in _PATHS_OR_NAMES and os.path.exists(there)) else value
+
+
+def _parse_toml(text: str) -> dict[str, object]:
     try:
         # Floats stay text, or `cuda = 12.10` would become 12.1.
-        table = tomli.loads(read_text(path, "config file", limit=MIB), parse_float=str)
+        return tomli.loads(text, parse_float=str)
+    except ValueError:
+        if "\xa0" not in text:
+            raise
+        return _parse_toml(text.replace("\xa0", " "))  # Text copied from a web page has no-break spaces.
+
+
+def _read_variables() -> Iterator[tuple[str, object, str]]:
+    for variable, value in os.environ.items():
+        name = variable.removeprefix("TFREFIT_").lower()
+        if not variable.startswith("TFREFIT_") or not value or name in _OTHER_VARIABLES:
+            continue
+        # Any other may be meant for a script; a near miss is passed on, to be refused.
+        if get_close_matches(name, _NAMES, cutoff=0.8):
+            # cmd.exe keeps the quotes of `set NAME="value"`.
+            yield name, re.sub(r'^\s*"(.*)"\s*$', r"\1", value), variable
+
+
+def _read_config(path: Path) -> Iterator[tuple[str, object, str]]:
+    try:
+        table = _parse_toml(read_text(path, "config file", limit=MIB))
     except (ValueError, RecursionError) as error:
         raise RefitError(
             f"The config file {path} is not valid TOML: {error}.",
@@ -134,7 +170,7 @@ def _read_config(path: Path) -> Iterator[tuple[str, object, str]]:
             raise RefitError(f"The config file {path} sets {name} twice.", "Keep one of them.")
         seen.add(name)
         if name != "format":
-            yield name, value, f"{key} in {path}"
+            yield name, _beside(path, name, value), f"{key} in {path}"
         elif str(value).strip() != str(CONFIG_FORMAT):
             raise RefitError(
                 f"The config file {path} has format {value}, and this tf-refit reads {CONFIG_FORMAT}.",
@@ -146,8 +182,7 @@ def load_settings(flags: Mapping[str, object], config: str | None = None) -> Set
     """A flag that is None was not given, and an empty value leaves the choice to detection."""
     config = config or os.environ.get("TFREFIT_CONFIG", "").strip()
     given = list(_read_config(Path(config or DEFAULT_CONFIG))) if config or DEFAULT_CONFIG.is_file() else []
-    variables = {name: f"TFREFIT_{name.upper()}" for name in _NAMES}
-    given += [(name, os.environ[var], var) for name, var in variables.items() if os.environ.get(var)]
+    given += _read_variables()
     given += [
         (name, value, "--" + name.replace("_", "-")) for name, value in flags.items() if value is not None
     ]

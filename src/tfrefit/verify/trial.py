@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import os
 import signal
-import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,10 +15,10 @@ from tfrefit.build.manifest import Manifest
 from tfrefit.core.checks import Check, Status, failures
 from tfrefit.core.console import say
 from tfrefit.core.data import load_table
-from tfrefit.core.documents import from_plain
+from tfrefit.core.documents import fingerprint, from_plain
 from tfrefit.core.environments import create_environment, install, interpreter_of, isolated_variables
 from tfrefit.core.errors import RefitError
-from tfrefit.core.files import make_directory
+from tfrefit.core.files import locked, remove_tree
 from tfrefit.core.home import Area
 from tfrefit.core.process import Command, stream
 from tfrefit.core.versions import short, within
@@ -76,10 +77,22 @@ def _explained(checks: list[Check], log: Path) -> list[Check]:
     return [replace(check, detail=detail) if check is failed[0] else check for check in checks]
 
 
+@contextmanager
+def _scratch_for(wheel: Path) -> Iterator[Path]:
+    scratch = Area.ENVIRONMENTS.path / f"test-{fingerprint(wheel)}"
+    with locked(scratch):
+        remove_tree(scratch)
+        scratch.mkdir()
+        try:
+            yield scratch
+        finally:
+            remove_tree(scratch)
+
+
 def try_wheel(wheel: Path, inspection: Inspection, manifest: Manifest | None, python: Python) -> list[Check]:
     extras = [] if manifest and manifest.rehearsal else _extra_requirements(inspection)
-    with tempfile.TemporaryDirectory(prefix="test-", dir=make_directory(Area.ENVIRONMENTS.path)) as folder:
-        scratch, started = Path(folder), time.monotonic()
+    with _scratch_for(wheel) as scratch:
+        started = time.monotonic()
         say(f"Installing {wheel.name} into a fresh environment")
         create_environment(scratch / "env", python.path, python.version)
         try:
@@ -89,4 +102,5 @@ def try_wheel(wheel: Path, inspection: Inspection, manifest: Manifest | None, py
         detail = f"for {python.path}" + (f", with {' '.join(extras)}" if extras else "")
         installed = Check("install", Status.PASSED, detail, round(time.monotonic() - started, 2))
         log = Area.LOGS.path / f"{time.strftime('%Y%m%d-%H%M%S')}-{scratch.name}.log"
+        log.unlink(missing_ok=True)
         return [installed, *_explained(_probe(scratch, inspection.package, manifest, log), log)]

@@ -14,6 +14,7 @@ def nothing_remembered(monkeypatch):
     ("text", "redacted"),
     [
         ("at https://me:pw@host/a now", "at https://***@host/a now"),
+        ("https://me:ab/cd@host/x?auth=abc", "https://***@host/x?auth=***"),
         ("grpcs://token@host:443", "grpcs://***@host:443"),
         ("https://me@lab:p@w@host/", "https://***@host/"),
         ("https://h/f?private_token=abc&ref=v1", "https://h/f?private_token=***&ref=v1"),
@@ -24,7 +25,7 @@ def test_credentials_in_urls(text, redacted):
     assert redact(text) == redacted
 
 
-@pytest.mark.parametrize("text", ["@local_config_cuda//cuda:x", "https://host/a@b", "me@host:tf.git"])
+@pytest.mark.parametrize("text", ["@local_config_cuda//cuda:x", "https://host:80/a@b", "me@host:tf.git"])
 def test_other_text_is_left_alone(text):
     assert redact(text) == text
 

@@ -120,3 +120,22 @@ def test_refusals(case):
 def test_no_flag_can_hold_a_line_break(character):
     with pytest.raises(Refusal, match="control character"):
         load_settings({"python": f"a{character}b"})
+
+
+def test_a_relative_path_in_a_config_file_starts_at_that_file(tmp_path):
+    (tmp_path / "lab" / "toolkit").mkdir(parents=True)
+    config = tmp_path / "lab" / "build.toml"
+    config.write_text(
+        "out = 'wheels'\ncuda\xa0= 'toolkit'\ncudnn = 8.9\npython = 'python3'\nrules = 'C:\\r'\n"
+    )
+    settings = load_settings({}, str(config))
+    assert (settings.out, settings.cuda) == (str(config.parent / "wheels"), str(config.parent / "toolkit"))
+    assert (settings.cudnn, settings.python, settings.rules) == ("8.9", "python3", "C:\\r")
+
+
+def test_variables_lose_cmds_quotes_and_a_misspelt_one_is_refused(monkeypatch):
+    monkeypatch.setenv("TFREFIT_CUDA", '"C:\\My CUDA"')
+    assert load_settings({}).cuda == "C:\\My CUDA"
+    monkeypatch.setenv("TFREFIT_COMPTE", "8.6")
+    with pytest.raises(RefitError, match="Did you mean compute"):
+        load_settings({})
