@@ -83,7 +83,7 @@ def _recipe(toolchain: Toolchain, settings: Settings, found: Assessment, choice:
         xla=xla,
         cpu_flags=found.cpu_flags,
         glibc=machine.glibc,
-        patches=found.patches,
+        patches=found.patches if settings.patches else (),
         build_packages=profile.build_packages,
         bazel_env=windows.bazel_variables(machine, found.compiler.compiler) if on_windows else {},
         path_dirs=windows.path_dirs(machine, cuda, cudnn) if on_windows else (),

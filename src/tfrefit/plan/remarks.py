@@ -25,18 +25,16 @@ def _nearest(version: Version, others: Iterable[Version]) -> list[Version]:
     return sorted(others, key=lambda other: abs(order.index(other) - place))
 
 
-def detail(found: Assessment) -> str:
-    """What stands behind the verdict, in one line."""
-    if found.problems:
-        return " ".join(problem.cause for problem in found.problems)
-    if found.patches:
-        return ", ".join(patch.name for patch in found.patches) + "."
-    return f"Differs from upstream's build: {'; '.join(found.untested)}." if found.untested else ""
-
-
 def summary(found: Assessment) -> str:
-    joint = ": " if found.verdict is Verdict.NEEDS_PATCHES else ". "
-    return f"{found.verdict.value}{joint}{detail(found)}".strip()
+    """The verdict on a build that goes ahead, and what stands behind it."""
+    differences = "; ".join(found.untested)
+    details = {
+        Verdict.TESTED: "",
+        Verdict.EXPECTED: f". Differs from upstream's build: {differences}",
+        Verdict.NEEDS_PATCHES: f": {', '.join(patch.name for patch in found.patches)}",
+        Verdict.IMPOSSIBLE: ", and tried only because patches are off",
+    }
+    return f"{found.verdict.value}{details[found.verdict]}."
 
 
 def headline(toolchain: Toolchain, settings: Settings, version: Version, *, picked: bool) -> str:

@@ -18,7 +18,7 @@ from tfrefit.plan import hardware, windows
 from tfrefit.plan.compilers import Candidate, choose_compiler, describe, is_tested
 from tfrefit.plan.eras import Profile, profile_from_tables
 from tfrefit.plan.limits import check_limits
-from tfrefit.plan.model import Notes, Verdict
+from tfrefit.plan.model import Notes, Verdict, refuse
 from tfrefit.plan.releases import latest_versions, tag_of
 from tfrefit.plan.requirements import check_machine, check_release
 
@@ -31,7 +31,7 @@ class Assessment:
     compiler: Candidate | None = None
     capabilities: tuple[Capability, ...] = ()
     cpu_flags: tuple[str, ...] = ()
-    patches: tuple[Patch, ...] = ()
+    patches: tuple[Patch, ...] = ()  # Those needed, even where patches are off.
     untested: tuple[str, ...] = ()  # How the toolchain differs from upstream's.
 
     @property
@@ -71,24 +71,25 @@ def _source_limits(toolchain: Toolchain, capabilities: tuple[Capability, ...], p
     return notes
 
 
-def _with_patches(
-    combination: Combination, limits: Notes, settings: Settings
-) -> tuple[tuple[Patch, ...], Notes]:
-    """The patches to apply, and what then remains of the source's limits."""
+def _needed_patches(combination: Combination, settings: Settings) -> tuple[tuple[Patch, ...], Notes]:
     try:
-        patches = select_patches(combination, settings.patch_dir)
+        return select_patches(combination, settings.patch_dir), Notes()
     except RefitError as error:
-        return (), limits + Notes(problems=(Problem(error.cause, error.next_step),))
-    limits += Notes(problems=known_breaks(combination))
+        return (), refuse(error.cause, error.next_step)
+
+
+def _waived(limits: Notes, patches: tuple[Patch, ...], settings: Settings) -> Notes:
+    """Where the user has taken the source into their own hands, pre-flight is the judge."""
     if settings.patches and all(Path(patch.path).is_relative_to(PATCHES) for patch in patches):
-        return patches, limits
-    # The user has taken the source into their own hands, so pre-flight is the judge.
+        return limits
     excuse = "Your patches may cure it." if settings.patches else "Carrying on, since patches are off."
-    limits = Notes(doubts=(*(f"{problem.cause} {excuse}" for problem in limits.problems), *limits.doubts))
-    if settings.patches:
-        return patches, limits
-    left_out = (f"Patches are off, so {patch.name} is left out. Expect: {patch.symptom}" for patch in patches)
-    return (), limits + Notes(warnings=tuple(left_out))
+    left_out = () if settings.patches else patches
+    return Notes(
+        doubts=(*(f"{problem.cause} {excuse}" for problem in limits.problems), *limits.doubts),
+        warnings=tuple(
+            f"Patches are off, so {each.name} is left out. Expect: {each.symptom}" for each in left_out
+        ),
+    )
 
 
 def assess(toolchain: Toolchain, settings: Settings, profile: Profile) -> Assessment:
@@ -103,17 +104,21 @@ def assess(toolchain: Toolchain, settings: Settings, profile: Profile) -> Assess
     )
     limits = _source_limits(toolchain, capabilities, profile)
     patches: tuple[Patch, ...] = ()
+    patch_notes = Notes()
     untested: tuple[str, ...] = ()
     if cuda and cudnn and chosen:
         combination = Combination(profile.version, profile.os, cuda.version, cudnn.version, chosen.compiler)
-        patches, limits = _with_patches(combination, limits + chosen.limits, settings)
+        patches, patch_notes = _needed_patches(combination, settings)
+        limits += chosen.limits + Notes(problems=known_breaks(combination))
         untested = _untested(cuda, cudnn, chosen, profile)
-    notes = check_machine(toolchain, capabilities) + gpu_notes + cpu_notes + compiler_notes + limits
+    notes = check_machine(toolchain, capabilities) + gpu_notes + cpu_notes + compiler_notes
+    notes += patch_notes + _waived(limits, patches, settings)
     notes += check_release(toolchain, settings, capabilities, profile)
     if machine.os == "windows":
         notes += windows.check_tools(machine, chosen.compiler if chosen else None, profile)
 
-    if notes.problems:
+    # Turning patches off lets a build go ahead, and does not make it any likelier to work.
+    if notes.problems or (limits.problems and not settings.patches):
         verdict = Verdict.IMPOSSIBLE
     elif patches:
         verdict = Verdict.NEEDS_PATCHES
@@ -161,4 +166,4 @@ def judge(toolchain: Toolchain, settings: Settings) -> Assessment:
         version = version_of_tag(settings.tag) if settings.tag else best_release(toolchain, settings)
         return assess(toolchain, settings, profile_from_tables(version, toolchain.machine.os))
     except RefitError as error:
-        return Assessment(Verdict.IMPOSSIBLE, Notes(problems=(Problem(error.cause, error.next_step),)))
+        return Assessment(Verdict.IMPOSSIBLE, refuse(error.cause, error.next_step))

@@ -46,7 +46,7 @@ def check_tools(machine: Machine, compiler: Compiler | None, profile: Profile) -
         and generation("msvc", compiler.version) < generation("msvc", tested.compiler_version)
     ):
         doubt = (
-            f"Upstream built TensorFlow {profile.version} with a newer MSVC: that of "
+            f"TensorFlow {profile.version} was built upstream with a newer MSVC: that of "
             f"{studio_of(tested.compiler_version)}, and this is {describe(compiler)}."
         )
         notes += Notes(doubts=(doubt,))

@@ -129,6 +129,8 @@ def test_blackwell_is_refused_with_what_the_tag_lacks_and_a_newer_one():
 def test_cuda_12_8_needs_patches_that_exist_only_for_2_14_1():
     machine = linux(cuda="12.8")
     assert plan(machine, TAG).verdict is Verdict.NEEDS_PATCHES
+    unpatched = plan(machine, TAG, patches=False)
+    assert (unpatched.verdict, unpatched.patches) == (Verdict.NEEDS_PATCHES, ())
     assert "v2.14.1" in refusal(machine, "v2.14.0").cause
     assert "gpu_prim.h" in causes(refusal(machine, "v2.16.2"))
 
@@ -147,7 +149,9 @@ def test_configurations_come_before_the_values_that_override_them():
 def test_with_patches_off_the_sources_limits_only_warn_and_those_of_nvcc_still_refuse():
     machine = linux(cudnn="9.3.0")
     assert "cuDNN 9" in causes(refusal(machine, TAG))
-    assert any("cuDNN 9" in warning for warning in plan(machine, TAG, patches=False).warnings)
+    recipe = plan(machine, TAG, patches=False)
+    assert any("cuDNN 9" in warning for warning in recipe.warnings)
+    assert recipe.reasons[-1] == "Verdict: impossible, and tried only because patches are off."
     assert "cannot target" in causes(refusal(machine, TAG, patches=False, compute="3.5"))
     assert plan(linux(), patches=False).tag == plan(linux()).tag
 

@@ -66,6 +66,10 @@ def test_the_toolkits_cudnn_wins_over_condas_and_an_older_msvc_is_a_warning():
     assert "newer MSVC" in recipe.warnings[0]
 
 
+def test_with_no_tag_an_old_visual_studio_keeps_the_pick_before_cpp14():
+    assert plan(old("10.1", "7.5.0")).tag == "v2.0.4"
+
+
 def test_an_older_cuda_than_upstreams():
     variables = variables_of(rc(plan(old("9.0", "7.4.2"), "v1.13.1")))
     assert [variables[f"TF_{name}"] for name in ("CUDA_VERSION", "CUDNN_VERSION")] == ["9.0", "7"]
