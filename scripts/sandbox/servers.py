@@ -211,7 +211,8 @@ def worker(directory: Path, url: str, toolchain_digest: str, jobs: int):
     buildbox = part("buildbox", _unpack_buildbox, size="0.3 GB")
     scheduler, port = url.replace("grpc", "http", 1), free_port()
     directory.mkdir(parents=True, exist_ok=True)
-    storage = [buildbox / "buildbox-casd", f"--cas-remote={scheduler}", f"--bind={LOOPBACK}:{port}", "blobs"]
+    storage = [buildbox / "buildbox-casd", f"--cas-remote={scheduler}", f"--bind={LOOPBACK}:{port}"]
+    storage.append(directory.resolve() / "blobs")  # A relative path misplaces the actions' output folders.
     command = [
         buildbox / "buildbox-worker",
         f"--bots-remote={scheduler}",
