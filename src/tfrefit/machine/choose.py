@@ -44,6 +44,10 @@ def _as_version(wanted: str) -> Version | None:
     return version_or_none(wanted) if re.fullmatch(r"[vV]?[0-9]+(\.[0-9]+)*", wanted) else None
 
 
+def _wants_installed(wanted: str | None) -> bool:
+    return wanted is not None and wanted.lower() not in _NOT_INSTALLED
+
+
 def _matching(machine: Machine, installs: Sequence[Install], wanted: str | None) -> list[Install]:
     """Those that a setting, which is a version or a directory, allows."""
     if not wanted or wanted.lower() in _ANY_INSTALLED:
@@ -215,15 +219,11 @@ def choose(machine: Machine, settings: Settings) -> Toolchain:
         notes,
     )
     cudnn = _component(machine, cuda, "cuDNN", machine.cudnns, settings.cudnn, notes)
-    nccl, tensorrt = (
-        _component(machine, cuda, name, installs, wanted, notes)
-        if wanted and wanted.lower() not in _NOT_INSTALLED
-        else None
-        for name, installs, wanted in (
-            ("NCCL", machine.nccls, settings.nccl),
-            ("TensorRT", machine.tensorrts, settings.tensorrt),
-        )
-    )
+    nccl = tensorrt = None
+    if _wants_installed(settings.nccl):
+        nccl = _component(machine, cuda, "NCCL", machine.nccls, settings.nccl, notes)
+    if _wants_installed(settings.tensorrt):
+        tensorrt = _component(machine, cuda, "TensorRT", machine.tensorrts, settings.tensorrt, notes)
     if cuda:
         _warn_about(machine, cuda, notes)
     return Toolchain(

@@ -82,7 +82,7 @@ TENSORFLOW_PACKAGE = re.compile(r"(?:tensorflow|tf-nightly)(?:-(?:gpu|cpu|intel|
 CONDA_PACKAGE = re.compile(
     r"(?:cudatoolkit|cuda-version|cuda-cudart|(?:lib)?cudnn|nccl|tensorflow[-a-z]*)-\d.*\.json$"
 )
-WRAPPED_NVCC = re.compile(r"""(?<![\w})])(/[^\s"';=$]{1,4096}/nvcc)\b""")
+WRAPPED_NVCC = re.compile(r"""(?<![^\s"';=])(?<![\w})]")(/[^\s"';=$]*/nvcc)\b""")
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 # Any Python, 2.7 included. The first line keeps a json.py in the working directory from being run.

@@ -93,25 +93,21 @@ def folders_of(view: FileView, root: str, arch: str, variant: str | None = None)
     programs = [view.join(root, "bin"), *existing("bin", "lib/nvidia-cuda-toolkit/bin")]
     if view.windows:
         link = existing("lib/x64", "lib", "extras/CUPTI/lib64", "extras/CUPTI/libx64") or loose
-        return Folders(
-            include,
-            programs,
-            link,
-            list(dict.fromkeys(existing("bin", "bin/x64", "bin/x86_64") + link + loose)),
-        )
+        runtime = existing("bin", "bin/x64", "bin/x86_64") + link + loose
+        return Folders(include, programs, link, list(dict.fromkeys(runtime)))
     libraries = existing(f"lib/{arch}-linux-gnu", "lib64", "lib", "extras/CUPTI/lib64") + loose
     return Folders(include, programs, libraries, libraries)
 
 
 @lru_cache(maxsize=4096)
 def library_suffix(file: str, library: str) -> str | None:
-    """ "8.9.7" for libcudnn.so.8.9.7, "" for libcudnn.so, None for a file that is not this library."""
+    """The version in the file's name, which may be empty. None if the file is not this library."""
     match = _LIBRARY.fullmatch(file)
     return (match[2] or match[4] or "") if match and (match[1] or match[3]).lower() == library else None
 
 
 def libraries_in(view: FileView, directories: list[str], library: str) -> list[str]:
-    """Its versioned files and links, by directory and then shortest name first."""
+    """Its files and links, directory by directory, with the linker's unversioned name last."""
     paths = (
         view.join(directory, name)
         for directory in directories
@@ -168,9 +164,9 @@ def first_pointer(
             return position, name
     if is_pip(root):
         return len(pointers), "Python's packages"
-    return len(pointers), "a conda environment" if conda_prefix(
-        view, root
-    ) else "a search of the usual places"
+    if conda_prefix(view, root):
+        return len(pointers), "a conda environment"
+    return len(pointers), "a search of the usual places"
 
 
 def defined(text: str, *macros: str) -> list[int]:
