@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tfrefit.build.environment import build_variables
 from tfrefit.build.flags import flags_for
+from tfrefit.build.identity import toolchain_digest
 from tfrefit.build.plan import Plan
 from tfrefit.build.progress import bazel_progress
 from tfrefit.build.rehearsal import packaging_of
@@ -36,6 +37,7 @@ _MEMORY_PER_JOB = 2 * GIB
 _REMOTE_JOBS = 200
 # Bazel's exit codes for trouble outside the machine, a remote error, its own crash and an evicted entry.
 _REMOTE_FAILURE_CODES = (32, 34, 37, 39)
+_SECONDS_BETWEEN_TOOLCHAIN_CHECKS = 5
 
 
 def default_jobs(cpus: int, memory: int | None) -> int:
@@ -110,6 +112,27 @@ def run_bazel(
         return stream(command, log, on_line, cwd=plan.workspace, env=build_variables(plan))
 
 
+def require_same_toolchain(plan: Plan) -> None:
+    if toolchain_digest(plan.recipe) != plan.toolchain_digest:
+        raise RefitError(
+            "CUDA, cuDNN or the compiler has changed since `configure`.", "Run `tf-refit configure` again."
+        )
+
+
+def _watcher(plan: Plan, services: Sequence[Service]) -> Callable[[str], None]:
+    watch_services, last_check = remote_watcher(services), time.monotonic()
+
+    def watch(line: str) -> None:
+        nonlocal last_check
+        watch_services(line)
+        # After a package upgrade Bazel would go on caching the new toolchain's objects as the old one's.
+        if time.monotonic() - last_check >= _SECONDS_BETWEEN_TOOLCHAIN_CHECKS:
+            require_same_toolchain(plan)
+            last_check = time.monotonic()
+
+    return watch
+
+
 def _has_executor(services: Sequence[Service]) -> bool:
     return any(service.role == "executor" for service in services)
 
@@ -118,7 +141,7 @@ def _attempt(plan: Plan, jobs: int, services: Sequence[Service], log: Path) -> i
     with remote_flags(plan, services) as remote:
         flags = build_flags(plan, jobs, on_workers=_has_executor(services)) + remote
         say(f"Running Bazel with {jobs} job{'s' * (jobs > 1)}; the full log is {log}")
-        return run_bazel(plan, bazel_command(plan, flags), log, remote_watcher(services))
+        return run_bazel(plan, bazel_command(plan, flags), log, _watcher(plan, services))
 
 
 def compile_targets(plan: Plan, jobs: int) -> None:

@@ -237,3 +237,12 @@ def test_a_failed_service_gets_one_attempt(plan, live, monkeypatch, role, outcom
         )
         == 1
     )
+
+
+def test_a_toolchain_that_changes_during_the_build_stops_it(plan, monkeypatch):
+    digests = iter([plan.toolchain_digest, "upgraded"])
+    monkeypatch.setattr(bazel, "toolchain_digest", lambda _: next(digests))
+    monkeypatch.setattr(bazel, "_SECONDS_BETWEEN_TOOLCHAIN_CHECKS", 0)
+    monkeypatch.setattr(bazel, "run_bazel", lambda plan, command, log, watch: list(map(watch, "abc")))
+    with pytest.raises(RefitError, match="has changed since"):
+        bazel.compile_targets(plan, 1)
