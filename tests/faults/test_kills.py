@@ -1,4 +1,4 @@
-"""Killed at any point, the next run gives what an undisturbed run gives. `scripts/kill-test` runs them all."""
+"""Killed at any point, the next run gives what an undisturbed one gives. See `scripts/kill-test`."""
 
 import json
 import os

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -15,8 +14,9 @@ from tfrefit.doctor.examination import Patient, Prospect, prospect_of
 from tfrefit.doctor.model import CURED_BY_HAND, Finding, Remedy
 from tfrefit.doctor.releases import nearness
 from tfrefit.machine.choose import choose
-from tfrefit.machine.model import Component, Machine, Toolchain
+from tfrefit.machine.model import Toolchain
 from tfrefit.plan.decide import decide
+from tfrefit.plan.installs import pairs_that_build
 from tfrefit.plan.model import Recipe
 from tfrefit.plan.needs import needs_of
 from tfrefit.plan.releases import known_tags, latest_versions
@@ -24,22 +24,6 @@ from tfrefit.plan.verdict import judge
 from tfrefit.wheel.model import Needs
 
 _MOST_TOOLCHAINS = 24
-
-
-def _naming(cudnn: Component, machine: Machine) -> str:
-    """What --cudnn must say to get this one."""
-    shares_root = any(other.root == cudnn.root and other.version != cudnn.version for other in machine.cudnns)
-    return str(cudnn.version) if shares_root else cudnn.root
-
-
-def _toolchains(machine: Machine) -> Iterator[tuple[Settings, Toolchain]]:
-    """Each pair of a CUDA and a cuDNN that can build, with the one that `configure` prefers first."""
-    usual = choose(machine, Settings()).cuda
-    for cuda in sorted((one for one in machine.toolkits if not one.lacks), key=lambda one: one != usual):
-        suited = choose(machine, Settings(cuda=cuda.root)).cudnn
-        for cudnn in sorted((one for one in machine.cudnns if not one.lacks), key=lambda one: one != suited):
-            settings = Settings(cuda=cuda.root, cudnn=_naming(cudnn, machine))
-            yield settings, choose(machine, settings)
 
 
 def _tags(wanted: Version) -> list[str]:
@@ -84,7 +68,7 @@ def rebuild_remedy(
     if not troubles:
         return None, useless
     machine, tags = patient.machine, _tags(wanted.version)
-    toolchains = list(islice(_toolchains(machine), _MOST_TOOLCHAINS))
+    toolchains = list(islice(pairs_that_build(machine), _MOST_TOOLCHAINS))
     refusal = _refusal(choose(machine, Settings()), Settings(tag=tags[0]))
     for tag in tags:
         candidates = []

@@ -19,7 +19,6 @@ from tfrefit.core.files import locked
 from tfrefit.core.home import home
 from tfrefit.core.settings import Settings
 from tfrefit.core.versions import join_capabilities
-from tfrefit.machine.choose import choose
 from tfrefit.machine.model import Toolchain
 from tfrefit.machine.resolve import resolve
 from tfrefit.machine.snapshot import snapshot_for
@@ -27,6 +26,7 @@ from tfrefit.pipeline.bundle import open_bundle
 from tfrefit.pipeline.state import save_plan
 from tfrefit.plan.bazelrc import render_bazelrc
 from tfrefit.plan.decide import decide
+from tfrefit.plan.installs import toolchain_for
 from tfrefit.plan.model import Recipe
 from tfrefit.plan.releases import known_tags
 from tfrefit.source.addresses import local_path
@@ -69,7 +69,7 @@ def _decide(toolchain: Toolchain, settings: Settings, read: Callable[[str], str 
 
 
 def _toolchain(settings: Settings) -> Toolchain:
-    return choose(resolve(snapshot_for(settings)), settings)
+    return toolchain_for(resolve(snapshot_for(settings)), settings)
 
 
 def _require_installed_here(recipe: Recipe, settings: Settings) -> None:

@@ -37,3 +37,13 @@ def test_a_bad_number_of_jobs_is_no_traceback():
 def test_a_bundle_that_is_no_zip_is_refused(tmp_path):
     (tmp_path / "bundle.zip").write_text("<html>")
     assert "not a whole bundle" in tf_refit("configure", "--offline", tmp_path / "bundle.zip", code=2).stderr
+
+
+def test_of_two_toolkits_the_one_that_the_tag_can_use_is_chosen_unless_the_other_is_named(tmp_path):
+    machine = machines.linux(python="3.10.12", compilers=["gcc 9.4.0"])
+    machines.add_cudnn(machine, "8.1.1", machines.add_cuda(machine, "11.2"))
+    flags = ["--snapshot", machines.save(machine, tmp_path), "--dry-run", "--tag"]
+    assert 'TF_CUDA_VERSION="12.2"' in tf_refit("configure", *flags, "2.15.0", code=0).stdout
+    older = tf_refit("configure", *flags, "2.10.1", code=0)
+    assert 'TF_CUDA_VERSION="11.2"' in older.stdout and "the usual choice will not do" in older.stderr
+    tf_refit("configure", *flags, "2.10.1", "--cuda", "12.2", code=2)
