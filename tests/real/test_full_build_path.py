@@ -115,7 +115,7 @@ def test_a_compiler_killed_for_memory_gets_fewer_jobs_and_other_failures_are_exp
 
 def test_a_wheel_without_the_planned_gpu_code_is_not_handed_over(miniature, home):
     failed = tf_refit("configure", *configure_flags(miniature(hook="CAPABILITIES=sm_61")), "build", code=1)
-    assert "7.5" in failed.stderr or "75" in failed.stderr
+    assert "not what was planned" in failed.stderr and "holds SASS 6.1" in failed.stderr
     assert not list(home.glob("wheels/*/*.whl"))
 
 

@@ -15,12 +15,13 @@ from packaging.version import Version
 
 from sandbox.store import pip_env
 from support.cli import CHECKOUT
-from tfrefit.build.manifest import MEMBER_NAME, Manifest
+from tfrefit.build.manifest import Manifest
 from tfrefit.core.checks import Check, Status
 from tfrefit.core.documents import to_json
 from tfrefit.core.files import sha256_of
 from tfrefit.core.versions import parse_capabilities
 from tfrefit.verify.record import TestRecord, save_record
+from tfrefit.wheel.package import MANIFEST_NAME
 
 USER, PASSWORD = "lab", "correct-horse-9"
 LOGIN = {"TWINE_USERNAME": USER, "TWINE_PASSWORD": PASSWORD}
@@ -65,7 +66,7 @@ def built_wheel(
     files = {
         f"{name}/__init__.py": f"CUDA = {cuda!r}\n".encode(),
         f"{name}/padding": random.Random(0).randbytes(padding),
-        f"{{info}}/{MEMBER_NAME}": to_json(Manifest(**facts | manifest)).encode(),
+        f"{{info}}/{MANIFEST_NAME}": to_json(Manifest(**facts | manifest)).encode(),
     }
     metadata = "Requires-Python: >=3.9\n" + (f"Requires-Dist: {requires}\n" if requires else "")
     version = f"{release}+{variant}"

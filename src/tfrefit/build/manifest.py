@@ -13,8 +13,7 @@ from tfrefit.core.documents import DOCUMENT_LIMIT, parse_document
 from tfrefit.core.errors import RefitError
 from tfrefit.core.versions import Capability
 from tfrefit.machine.model import OperatingSystem
-
-MEMBER_NAME = "tf-refit.json"  # In the wheel's .dist-info.
+from tfrefit.wheel.package import MANIFEST_NAME
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ def manifest_inside(wheel: Path) -> Manifest | None:
     remedy = "Copy or build the wheel again."
     try:
         with zipfile.ZipFile(wheel) as archive:
-            names = [name for name in archive.namelist() if name.endswith(f".dist-info/{MEMBER_NAME}")]
+            names = [name for name in archive.namelist() if name.endswith(f".dist-info/{MANIFEST_NAME}")]
             if not names:
                 return None
             with archive.open(names[0]) as member:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,12 +12,12 @@ from tfrefit import __version__
 from tfrefit.build.agreement import disagreements, planned_values
 from tfrefit.build.bazel import failure, new_log
 from tfrefit.build.environment import build_variables
-from tfrefit.build.manifest import MEMBER_NAME, Manifest, manifest_beside
+from tfrefit.build.manifest import Manifest, manifest_beside
 from tfrefit.build.plan import Plan, places_of
 from tfrefit.build.rehearsal import packaging_of
 from tfrefit.core.console import say
 from tfrefit.core.documents import save_document, to_json
-from tfrefit.core.errors import StepFailed
+from tfrefit.core.errors import Refusal, StepFailed
 from tfrefit.core.files import atomic_file, remove_tree, sha256_of
 from tfrefit.core.home import Area, home
 from tfrefit.core.process import stream
@@ -24,6 +25,7 @@ from tfrefit.core.secrets import redact
 from tfrefit.plan.bazelrc import render_bazelrc
 from tfrefit.wheel.correction import rewrite_wheel
 from tfrefit.wheel.inspection import inspect_wheel
+from tfrefit.wheel.package import MANIFEST_NAME
 
 
 def manifest_of(plan: Plan) -> Manifest:
@@ -84,21 +86,29 @@ def _run_packer(plan: Plan, scratch: Path) -> Path:
     return destination
 
 
-def _correct(packed: Path, manifest: Manifest, scratch: Path) -> Path:
-    wheel = rewrite_wheel(
-        packed,
-        scratch / "corrected",
-        values=planned_values(manifest, inspect_wheel(packed)),
-        local_version=manifest.variant,
-        extra_metadata={MEMBER_NAME: to_json(manifest).encode()},
-        honest_platform=True,
+def _not_as_planned(problems: Iterable[str], wheel: Path) -> StepFailed:
+    listed = "".join(f"\n- {problem}" for problem in problems)
+    return StepFailed(
+        f"The wheel is not what was planned, and stays in {wheel.parent}:{listed}",
+        "Look for overriding options in .bazelrc.user, ~/.bazelrc and /etc/bazel.bazelrc, then build again.",
     )
+
+
+def _correct(packed: Path, manifest: Manifest, scratch: Path) -> Path:
+    try:
+        wheel = rewrite_wheel(
+            packed,
+            scratch / "corrected",
+            values=planned_values(manifest, inspect_wheel(packed)),
+            local_version=manifest.variant,
+            extra_metadata={MANIFEST_NAME: to_json(manifest).encode()},
+            honest_platform=True,
+        )
+    except Refusal as refusal:
+        raise _not_as_planned((problem.cause for problem in refusal.problems), packed) from refusal
     inspection = inspect_wheel(wheel)
     if problems := [*inspection.contradictions, *disagreements(manifest, inspection)]:
-        raise StepFailed(
-            f"The wheel is not what was planned: {'; '.join(problems)}. It is kept in {wheel.parent}.",
-            "Look for overriding flags in ~/.bazelrc and /etc/bazel.bazelrc, then build again.",
-        )
+        raise _not_as_planned(problems, wheel)
     return wheel
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
-from tfrefit.build.manifest import MEMBER_NAME, Manifest, manifest_inside
+from tfrefit.build.manifest import Manifest, manifest_inside
 from tfrefit.core.console import say, warn
 from tfrefit.core.documents import DOCUMENT_LIMIT, load_cached, parse_document, save_cached, to_json
 from tfrefit.core.errors import RefitError, StepFailed
@@ -21,6 +21,7 @@ from tfrefit.core.home import Area
 from tfrefit.publish.address import path_of
 from tfrefit.publish.client import Client, Listed
 from tfrefit.publish.release import Release
+from tfrefit.wheel.package import MANIFEST_NAME
 
 _REPUBLISH = "Publish that wheel again."
 
@@ -93,7 +94,7 @@ class _RemoteFile(io.RawIOBase):
 def _from_zip(stream: IO[bytes], name: str) -> Manifest | None:
     with zipfile.ZipFile(stream) as archive:
         for member in archive.namelist():
-            if member.endswith(f".dist-info/{MEMBER_NAME}"):
+            if member.endswith(f".dist-info/{MANIFEST_NAME}"):
                 text = archive.open(member).read(DOCUMENT_LIMIT).decode(errors="replace")
                 return parse_document(text, Manifest, f"manifest in {name}", _REPUBLISH)
     return None

@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
-import importlib
-import pkgutil
-
 from invoke.collection import Collection
-from invoke.program import Program
-from invoke.tasks import Task
 
 from tfrefit import __version__
+from tfrefit.tasks._program import RefitProgram
+from tfrefit.tasks.build import build
+from tfrefit.tasks.build_info import build_info
+from tfrefit.tasks.clean import clean
+from tfrefit.tasks.configure import configure
+from tfrefit.tasks.detect import detect
+from tfrefit.tasks.doctor import doctor
+from tfrefit.tasks.explain import explain
+from tfrefit.tasks.fetch import fetch
+from tfrefit.tasks.fleet import fleet
+from tfrefit.tasks.inspect import inspect
+from tfrefit.tasks.matrix import matrix
+from tfrefit.tasks.mirror import mirror
+from tfrefit.tasks.preflight import preflight
+from tfrefit.tasks.publish import publish
+from tfrefit.tasks.test import test
+from tfrefit.tasks.which import which
 
-namespace = Collection()
-for _module in pkgutil.iter_modules(__path__):
-    for _value in vars(importlib.import_module(f"{__name__}.{_module.name}")).values():
-        if isinstance(_value, Task):
-            namespace.add_task(_value)
+namespace = Collection(
+    detect, doctor, matrix, fetch, configure, preflight, build, test,
+    inspect, build_info, explain, fleet, publish, which, mirror, clean,
+)  # fmt: skip
 
 
 def main() -> None:
-    Program(namespace=namespace, name="tf-refit", binary="tf-refit", version=__version__).run()
+    RefitProgram(namespace=namespace, name="tf-refit", binary="tf-refit", version=__version__).run()

@@ -44,6 +44,8 @@ def _guarded(body: Callable[..., bool | None], *arguments: Any, **flags: Any) ->
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
+        if arguments[0].config.run.dry:
+            raise RefitError("Invoke's --dry would hold nothing back.", "Use `configure --dry-run`.")
         if body(*arguments, **flags) is False:
             raise Exit(code=EXIT_FINDING)
     except RefitError as error:

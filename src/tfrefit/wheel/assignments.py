@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tfrefit.core.errors import RefitError
+from tfrefit.core.settings import parse_truth
 from tfrefit.core.versions import Capability, split_list
 
 VALUE_LIMIT = 1024
-_TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
 def _unquoted(text: str) -> str:
@@ -31,9 +31,7 @@ def _value(key: str, text: str) -> object:
             "Give one line of text after the = sign.",
         )
     if key.startswith("is_"):
-        if text.lower() not in _TRUTH:
-            raise RefitError(f"{key} cannot be {text!r}.", "Write true or false.")
-        return _TRUTH[text.lower()]
+        return parse_truth(text)
     if key == "msvcp_dll_names":
         return ",".join(split_list(text))
     return _capabilities(text) if key == "cuda_compute_capabilities" else text
