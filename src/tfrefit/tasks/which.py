@@ -48,9 +48,7 @@ def which(
     entry = next((entry for entry in entries if entry.manifest is match.manifest), None)
 
     if not machine.gpus:
-        warn(
-            "No GPU was seen, so the choice rests on the toolchain alone. --snapshot picks for another machine."
-        )
+        warn("No GPU was seen, so only the toolchain counts. --snapshot picks for another machine.")
     for note in match.notes:
         warn(note)
     arguments = install_arguments(match.requirement, entry.index_url if entry else None)
