@@ -63,7 +63,8 @@ def _preflight(row: Row, *options: object) -> Outcome:
     variables = {"TFREFIT_HOME": str(ROOT / "matrix-home")} | os.environ
     configured = subprocess.run(list(map(str, command)), env=variables, capture_output=True, text=True)
     if configured.returncode:
-        cause = re.search(r"^- (.*)", configured.stderr, re.M)
+        # Up to the reason or a path, so that the table is the same on every machine.
+        cause = re.search(r"^- (.*?)(?:: | \(|$)", configured.stderr, re.M)
         if configured.returncode != EXIT_REFUSED or not cause:
             sys.exit(configured.stderr)
         return Outcome(REFUSED, f"refused: {cause[1]}")
@@ -74,7 +75,7 @@ def _preflight(row: Row, *options: object) -> Outcome:
     checks, patches = report["checks"], tuple(report["patches"])
     if failed := [check for check in checks if check["status"] == "failed"]:
         say(failed[0]["detail"])
-        error = re.search(r"^\| .*?error:? (.*)", failed[0]["detail"], re.M)
+        error = re.search(r"^\| .*?error:? ([^;\n]*)", re.sub(r"\(.*\)'", "'", failed[0]["detail"]), re.M)
         return Outcome(
             FAILS, f"fails at {Path(failed[0]['name']).name}" + (f": `{error[1]}`" if error else "")
         )
