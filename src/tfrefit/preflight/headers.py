@@ -77,7 +77,8 @@ def _unpack(plan: Plan, sources: Sources, directory: Path) -> None:
                 with (directory / name).open("wb") as header:
                     header.writelines(member.blocks)
     except RefitError as error:
-        discard(_download_directory(plan))  # So that a damaged download is fetched again.
+        if not plan.headers:
+            discard(_download_directory(plan))  # So that a damaged download is fetched again.
         raise RefitError(error.cause, _remedy(plan)) from error
     if version is None or version.base_version != plan.recipe.version.base_version:
         raise RefitError(f"{wheel} is not a wheel of TensorFlow {plan.recipe.version}.", _remedy(plan))

@@ -22,7 +22,10 @@ def _program(name: str) -> dict[str, str]:
 
 
 def _kernel_probe(recipe: Recipe, capability: Capability) -> Job:
-    command = (*device_compiler(recipe, capability, whole=True), f"{SCRATCH}/kernel.cu", "-o", OUTPUT)
+    # Clang's default dialect turns on libstdc++'s __float128, which GPUs lack. TensorFlow's does not.
+    dialect = ["-std=c++14"] * (recipe.cuda_compiler == "clang")
+    compiler = device_compiler(recipe, capability, whole=True)
+    command = (*compiler, *dialect, f"{SCRATCH}/kernel.cu", "-o", OUTPUT)
     host = f"{recipe.compiler.kind} {recipe.compiler.version}"
     return Job(
         f"{recipe.cuda_compiler} for sm_{capability.digits}",

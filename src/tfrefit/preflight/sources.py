@@ -71,13 +71,14 @@ def _compile(plan: Plan, sources: Sources, files: list[str], headers: Path, jobs
 
 def _lacking_extras(recipe: Recipe, sources: Sources) -> dict[str, str]:
     """File of the tree -> what the toolkit lacks for it."""
-    folders = [*recipe.cuda.include_dirs, Path(recipe.cuda.root, "bin"), Path(recipe.cuda.nvcc or "").parent]
+    cuda = recipe.cuda
+    folders = [*map(Path, cuda.include_dirs), Path(cuda.root, "bin"), Path(cuda.nvcc or "").parent]
     return {
         extra.used_by: f"the toolkit lacks {extra.file}, and a full build will stop for want of it; "
         f"install it (in conda, {extra.package})"
         for extra in sources.extras
         if not (extra.only_to_build_nccl and recipe.nccl)
-        and not any(Path(folder, extra.file).exists() for folder in folders)
+        and not any((folder / extra.file).exists() for folder in folders)
     }
 
 

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from support import machines
+from support import machines, plans
 from support.preflight import made_up_plan, put
 from tfrefit.core.checks import Status
 from tfrefit.core.home import Area
@@ -115,6 +115,14 @@ def test_each_architecture_is_probed(tmp_path):
     assert "-gencode=arch=compute_61,code=sm_61" in low.command
     assert "-gencode=arch=compute_86,code=sm_86" in high.command
     assert recipe.cudnn.library in link.command
+
+
+def test_clang_is_probed_in_a_strict_dialect_with_the_toolkit_in_nvidias_layout(tmp_path):
+    snapshot = machines.linux(cuda="11.8", compilers=("clang 16.0.6",))
+    recipe = plans.plan(snapshot, "v2.14.1", cuda_compiler="clang")
+    kernel, _link = probes(recipe)
+    assert {"-std=c++14", "--cuda-gpu-arch=sm_86"} <= set(kernel.command)
+    assert kernel.links["cuda/include"] == recipe.cuda.include_dirs[0]
 
 
 def test_on_windows_nvcc_drives_msvc(tmp_path):
