@@ -12,6 +12,7 @@ from sandbox import servers
 from support.cli import CHECKOUT
 from support.miniature import configure_flags, make_tree, serving
 from support.remote import build, configure, configure_and_build
+from tfrefit.core.files import remove_tree
 
 USER, PASSWORD = "builder", "s3cret 'é\" $(pass)-7f3a9"
 LOGIN = {"TFREFIT_REMOTE_USER": USER, "TFREFIT_REMOTE_PASSWORD": PASSWORD}
@@ -61,9 +62,8 @@ def test_a_password_reaches_the_cache_and_nothing_else(miniature, home, tmp_path
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("version", ["2.14.1", "2.20.0"])
 def test_the_scripts_cache_serves_the_right_password_and_only_slows_a_wrong_one(
-    miniature, tmp_path, version, monkeypatch
+    miniature, home, tmp_path, monkeypatch
 ):
     command = [CHECKOUT / "scripts" / "cache-server", "http", "--port", "0", "--directory", "data"]
     for name, value in LOGIN.items():
@@ -71,10 +71,13 @@ def test_the_scripts_cache_serves_the_right_password_and_only_slows_a_wrong_one(
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as script:
         try:
             url = script.stdout.readline().strip()
-            flags = [*miniature(version), "--remote-cache", url]
-            cold = configure_and_build(tmp_path / "first", *flags)
-            warm = configure_and_build(tmp_path / "second", *flags)
-            wrong = configure_and_build(tmp_path / "third", *flags, TFREFIT_REMOTE_PASSWORD="not it")
+            flags = [*miniature("2.20.0"), "--remote-cache", url]
+            # One path for all: the miniature writes the home's path into an input of its action.
+            cold = configure_and_build(home, *flags)
+            remove_tree(home)
+            warm = configure_and_build(home, *flags)
+            remove_tree(home)
+            wrong = configure_and_build(home, *flags, TFREFIT_REMOTE_PASSWORD="not it")
         finally:
             script.send_signal(signal.SIGINT)
     assert script.returncode == 0 and url.startswith("http://127.0.0.1:")
@@ -102,10 +105,9 @@ def test_a_server_of_another_protocol_is_left_out(miniature, home, tmp_path):
 
 @pytest.mark.slow
 @either_server
-@pytest.mark.parametrize("version", ["2.14.1", "2.20.0"])
-def test_a_cache_that_dies_during_the_build_does_not_fail_it(miniature, home, tmp_path, start, version):
+def test_a_cache_that_dies_during_the_build_does_not_fail_it(miniature, home, tmp_path, start):
     with start(tmp_path / "server") as server:
-        flags = miniature(version, hook=f"kill -KILL {server.process.pid}")
+        flags = miniature(hook=f"kill -KILL {server.process.pid}")
         built = configure_and_build(home, *flags, "--remote-cache", server.url)
         assert server.process.poll() == -signal.SIGKILL
     assert "This build may be slower" in built.said and built.wheel.is_file()

@@ -68,5 +68,5 @@ def test_a_worker_with_this_toolchain_compiles_the_rehearsal(home, tmp_path):
 
     assert built.runners(*COMPILING) == {"remote"} and "warning" not in built.said
     assert architectures(built.wheel, tmp_path) == ({"75"}, {"75"})
-    assert list(tmp_path.glob("worker/blobs/cas/objects/*/*"))
-    assert not list(tmp_path.glob("stranger/blobs/cas/objects/*/*"))
+    assert "Runner exited" in (tmp_path / "worker" / "buildbox-worker.log").read_text()
+    assert "Runner exited" not in (tmp_path / "stranger" / "buildbox-worker.log").read_text()
