@@ -72,7 +72,7 @@ def test_damage_gives_the_same_wheel_or_an_error_whose_advice_works(configure, h
     assert wheel_of(again).read_bytes() == expected
 
 
-@pytest.mark.parametrize("room", ["16k", "20m", "110m", "200m"])
+@pytest.mark.parametrize("room", ["16k", "20m", "110m", "150m"])
 def test_a_full_disk_is_named_and_the_build_continues_once_there_is_room(configure, home, tmp_path, room):
     command = shlex.join(
         map(str, [TF_REFIT, *configure, "--out", tmp_path / "out", "build", "--skip-preflight"])

@@ -55,7 +55,9 @@ def test_each_way_of_making_a_wheel(miniature, tmp_path, version, bazel):
     assert wheel.name.endswith("-cp311-cp311-linux_x86_64.whl")
     assert architectures(wheel, tmp_path) == ({"75"}, {"75"})
     assert inspect_wheel(wheel).build_info["cuda_version"].startswith("12.2")
-    assert json.loads(Path(f"{wheel}.manifest.json").read_text())["bazel"] == bazel
+    manifest = json.loads(Path(f"{wheel}.manifest.json").read_text())
+    assert manifest["bazel"] == bazel
+    assert any("LOCAL_CUDA_PATH" in flag for flag in manifest["flags"]) == (version == "2.20.0")
 
 
 def test_the_miniatures_labels_and_flags_are_the_real_trees(home):

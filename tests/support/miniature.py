@@ -68,9 +68,9 @@ def make_tree(tree, served, url, version="2.14.1", hook=""):
     header.parent.mkdir(parents=True)
     numbers = zip(("MAJOR", "MINOR", "PATCH"), version.split("."), strict=True)
     header.write_text("".join(f"#define TF_{part}_VERSION {number}\n" for part, number in numbers))
-    if not pinned_bazel.startswith("6"):
+    if packer == "wheel":
         with (tree / ".bazelrc").open("a") as rc:
-            rc.write("common --noenable_bzlmod\n")
+            rc.write("common --noenable_bzlmod\nbuild:cuda_wheel --define=cuda_wheel=true\n")
 
     workspace = [
         'workspace(name = "org_tensorflow")',

@@ -6,8 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from tfrefit.build.bazel import compile_targets, jobs_for
-from tfrefit.build.identity import toolchain_digest
+from tfrefit.build.bazel import compile_targets, jobs_for, require_same_toolchain
 from tfrefit.build.packing import make_wheel
 from tfrefit.build.plan import Plan
 from tfrefit.build.receipt import finished_wheel, save_receipt
@@ -15,16 +14,9 @@ from tfrefit.build.rehearsal import rehearsal_for
 from tfrefit.build.workspace import prepare_to_build
 from tfrefit.core.checks import Check, failures
 from tfrefit.core.console import say
-from tfrefit.core.errors import RefitError, StepFailed
+from tfrefit.core.errors import StepFailed
 from tfrefit.core.files import locked
 from tfrefit.preflight.checks import run_preflight
-
-
-def _require_same_toolchain(plan: Plan) -> None:
-    if toolchain_digest(plan.recipe) != plan.toolchain_digest:
-        raise RefitError(
-            "CUDA, cuDNN or the compiler has changed since `configure`.", "Run `tf-refit configure` again."
-        )
 
 
 def _rehearse(plan: Plan, jobs: int) -> None:
@@ -44,20 +36,20 @@ def _preflight(plan: Plan, jobs: int) -> list[Check]:
 def _compile_and_pack(plan: Plan, jobs: int) -> Path:
     compile_targets(plan, jobs)
     # A package upgrade during a long build would leave objects of two toolchains.
-    _require_same_toolchain(plan)
+    require_same_toolchain(plan)
     wheel = make_wheel(plan)
     save_receipt(plan, wheel)
     return wheel
 
 
 def preflight(plan: Plan, jobs: int | None = None) -> list[Check]:
-    _require_same_toolchain(plan)
+    require_same_toolchain(plan)
     with locked(plan.work):
         return _preflight(plan, jobs_for(plan, jobs))
 
 
 def build(plan: Plan, jobs: int | None = None, *, skip_preflight: bool = False) -> Path:
-    _require_same_toolchain(plan)
+    require_same_toolchain(plan)
     jobs = jobs_for(plan, jobs)
     with locked(plan.work):
         if wheel := finished_wheel(plan):

@@ -56,12 +56,17 @@ def _job(recipe: Recipe, sources: Sources, file: str, includes: list[str]) -> Jo
     return Job(file, proves, command, links=device_links(recipe))
 
 
-def _compile(plan: Plan, sources: Sources, files: list[str], headers: Path, jobs: int) -> list[Check]:
-    recipe, mapped = plan.recipe, plan.work / "installed-headers"
+def include_options(recipe: Recipe, sources: Sources, headers: Path, mapped: Path) -> list[str]:
+    """For a compiler that runs in the workspace. `mapped` is made anew."""
     # The workspace comes first, so that a patched header wins over the wheel's copy.
     includes = [f"-I{folder}" for folder in (".", *_map_installed_headers(recipe, mapped))]
     externals = (headers / "external" / folder for folder in sources.external_includes)
-    includes += system_includes(*recipe.cuda.include_dirs, headers, *externals)
+    return includes + system_includes(*recipe.cuda.include_dirs, headers, *externals)
+
+
+def _compile(plan: Plan, sources: Sources, files: list[str], headers: Path, jobs: int) -> list[Check]:
+    recipe, mapped = plan.recipe, plan.work / "installed-headers"
+    includes = include_options(recipe, sources, headers, mapped)
     # cuDNN counts only for the files that read its headers, so the rest stay checked when it changes.
     without_cudnn = replace(recipe, cudnn=replace(recipe.cudnn, include_dir=None, library=None))
     memo = Memo(toolchain_digest(without_cudnn), plan.workspace, {"installed": mapped, "wheel": headers})
