@@ -60,7 +60,13 @@ def _die_with_parent() -> Callable[[], object] | None:
     import ctypes
 
     prctl, set_parent_death_signal = ctypes.CDLL(None).prctl, 1
-    return lambda: prctl(set_parent_death_signal, int(signal.SIGTERM))
+
+    def hook() -> None:
+        prctl(set_parent_death_signal, int(signal.SIGTERM))
+        # As a shell's background job we ignore Ctrl-C, but the child must still obey `_stop`.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    return hook
 
 
 @contextmanager

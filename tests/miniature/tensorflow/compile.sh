@@ -1,6 +1,7 @@
 # compile.sh SETTINGS HOOK HEADER SOURCE LIBRARY
 set -eu
 source "$1"
+CUDA=${CUDA%%,*}
 source "$2"
 architectures=()
 for capability in ${CAPABILITIES//,/ }; do
