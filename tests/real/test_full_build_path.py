@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -132,6 +133,16 @@ def test_a_toolchain_that_changes_after_configure_is_noticed(miniature, tmp_path
     header = cudnn / "include" / "cudnn_version.h"
     header.write_text(header.read_text().replace("CUDNN_MINOR 9", "CUDNN_MINOR 8"))
     assert "has changed since `configure`" in tf_refit("build", code=2).stderr
+
+
+def test_a_bazel_whose_java_it_cannot_use_is_refused_by_configure(miniature, tmp_path):
+    real, prefix = parts.bazel().parents[1], tmp_path / "bazel é"
+    (prefix / "bin").mkdir(parents=True)
+    shutil.copy(real / "bin" / "bazel-real", prefix / "bin" / "bazel")
+    for folder in ("conda-meta", "lib", "share"):
+        (prefix / folder).symlink_to(real / folder)
+    refused = tf_refit("configure", "--source", miniature(), "--bazel", prefix, *toolchain_flags(), code=2)
+    assert "The path of Bazel's Java" in refused.stderr
 
 
 def test_a_bundle_builds_after_its_server_has_stopped(tmp_path):

@@ -19,7 +19,7 @@ from tfrefit.core.files import locked
 from tfrefit.core.home import home
 from tfrefit.core.settings import Settings
 from tfrefit.core.versions import join_capabilities
-from tfrefit.machine.model import Toolchain
+from tfrefit.machine.model import OperatingSystem, Toolchain
 from tfrefit.machine.resolve import resolve
 from tfrefit.machine.snapshot import snapshot_for
 from tfrefit.pipeline.bundle import open_bundle
@@ -28,13 +28,15 @@ from tfrefit.plan.bazelrc import render_bazelrc
 from tfrefit.plan.decide import decide
 from tfrefit.plan.installs import toolchain_for
 from tfrefit.plan.model import Recipe
+from tfrefit.plan.paths import check_paths
 from tfrefit.plan.releases import known_tags
 from tfrefit.source.addresses import local_path
 from tfrefit.source.bazel import obtain_bazel
 from tfrefit.source.fetch import fetch, peek
-from tfrefit.source.model import SourceTree
+from tfrefit.source.model import Bazel, SourceTree
 from tfrefit.source.tree import reader
 
+_HOST: OperatingSystem = "windows" if os.name == "nt" else "linux"
 _PLAIN_PATH = re.compile(r"[\w./+~-]+" if os.name != "nt" else r"[A-Za-z]:[\w./\\+~-]+", re.ASCII)
 
 
@@ -54,6 +56,7 @@ def _own_problems(settings: Settings) -> Iterator[Problem]:
             )
     if settings.out and os.path.lexists(settings.out) and not os.path.isdir(settings.out):
         yield Problem(f"--out {settings.out} is not a directory.", "Name a directory for the wheel.")
+    yield from check_paths("the rule sets", [_absolute(settings.rules)], _HOST, "--rules").problems
     yield from address_problems(settings.remote_cache, settings.remote_executor)
 
 
@@ -105,6 +108,14 @@ def preview(settings: Settings) -> str:
     return render_bazelrc(recipe, places_of(recipe))
 
 
+def _bazel(recipe: Recipe, settings: Settings) -> Bazel:
+    bazel = obtain_bazel(recipe.bazel, settings.bazel, mirror=settings.bazel_mirror)
+    # The program itself may lie anywhere, but Bazel puts its Java's path into a rule.
+    if problems := check_paths("Bazel's Java", [bazel.env.get("JAVA_HOME")], _HOST, "--bazel").problems:
+        raise Refusal("This build cannot be configured:", problems)
+    return bazel
+
+
 def _recipe_and_source(settings: Settings) -> tuple[Recipe, SourceTree]:
     toolchain, tag = _toolchain(settings), settings.tag
     reasons: tuple[str, ...] = ()
@@ -130,7 +141,7 @@ def configure(settings: Settings) -> Plan:
     plan = Plan(
         recipe=recipe,
         source=source,
-        bazel=obtain_bazel(recipe.bazel, settings.bazel, mirror=settings.bazel_mirror),
+        bazel=_bazel(recipe, settings),
         toolchain_digest=toolchain_digest(recipe),
         rehearsal=settings.rehearse,
         rules=_absolute(settings.rules),

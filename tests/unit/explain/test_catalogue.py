@@ -53,6 +53,7 @@ MESSAGES = {
         "Current Bazel version is 0.4.5, expected at least 0.5.4",
     ],
     "bazel-install-corrupt": ["FATAL: corrupt installation: file '/b/A-server.jar' is missing or modified."],
+    "tensorflow-not-installed": ["ModuleNotFoundError: No module named 'tensorflow'"],
     "python-package-missing": [
         "ModuleNotFoundError: No module named 'keras_preprocessing'",
         "ImportError: No module named numpy",
