@@ -6,11 +6,13 @@ import os
 import shutil
 import sys
 import tempfile
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
 from packaging.version import Version
 
+from tfrefit.core.errors import StepFailed
 from tfrefit.core.process import run, run_or_fail
 
 _OLDEST_FOR_UV = Version("3.8")
@@ -53,10 +55,13 @@ def install(environment: Path, version: Version, pip_arguments: Sequence[str]) -
     """Installs with uv where it is present, else with pip."""
     python, variables = interpreter_of(environment), isolated_variables()
     if uv := _uv(version):
-        if run([uv, "pip", "install", "--python", python, *pip_arguments], env=variables).code == 0:
+        attempt = run([uv, "pip", "install", "--python", python, *pip_arguments], env=variables)
+        if attempt.code == 0:
             return
         # uv does not read pip.conf, where a lab's index and certificates are usually set.
-        run([python, "-m", "ensurepip"], env=variables)
+        if run([python, "-m", "ensurepip"], env=variables).code:
+            said = textwrap.indent("\n".join(attempt.output.strip().splitlines()[-5:]), "  ")
+            raise StepFailed(f"Could not install Python packages. uv said:\n{said}", _PIP_ADVICE)
     run_or_fail(
         [python, "-m", "pip", "install", *pip_arguments],
         "install Python packages",

@@ -54,7 +54,7 @@ def _stop(child: subprocess.Popen[bytes]) -> None:
 
 
 def _die_with_parent() -> Callable[[], object] | None:
-    """A hook after which Linux ends the child even if we are killed outright."""
+    """A hook after which Linux interrupts the child even if we are killed outright."""
     if sys.platform != "linux":
         return None
     import ctypes
@@ -62,7 +62,8 @@ def _die_with_parent() -> Callable[[], object] | None:
     prctl, set_parent_death_signal = ctypes.CDLL(None).prctl, 1
 
     def hook() -> None:
-        prctl(set_parent_death_signal, int(signal.SIGTERM))
+        # Bazel stops its actions on SIGINT, and leaves them running on SIGTERM.
+        prctl(set_parent_death_signal, int(signal.SIGINT))
         # As a shell's background job we ignore Ctrl-C, but the child must still obey `_stop`.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
