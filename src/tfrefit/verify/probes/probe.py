@@ -96,10 +96,10 @@ def visible_gpus(arithmetic: "Any") -> str:
     return "{} GPU(s)".format(count)
 
 
-def on_device(arithmetic: "Any", operation: str, device: str, options: "Dict[str, Any]") -> str:
+def on_device(arithmetic: "Any", operation: str, device: str, left_out: bool) -> str:
     if device.startswith("GPU"):
         driver_gpu_count()
-    if operation == "XLA" and not (options.get("xla", True) and arithmetic.has_xla()):
+    if left_out:
         raise NotRun("this wheel has no XLA")
     return str(arithmetic.compare(operation, device))
 
@@ -110,9 +110,9 @@ def check_tensorflow(options: "Dict[str, Any]") -> None:
     for device in ["CPU:0"] + ["GPU:{}".format(index) for index in range(gpus)]:
         for operation in arithmetic.OPERATIONS:
             # A wheel without XLA is whole, so that check's absence must not count against its GPU test.
-            optional = operation == "XLA" and not (options.get("xla", True) and arithmetic.has_xla())
-            action = partial(on_device, arithmetic, operation, device, options)
-            check("{} on {}".format(operation, device), action, device.startswith("GPU") and not optional)
+            left_out = operation == "XLA" and not (options.get("xla", True) and arithmetic.has_xla())
+            action = partial(on_device, arithmetic, operation, device, left_out)
+            check("{} on {}".format(operation, device), action, device.startswith("GPU") and not left_out)
 
 
 def main(name: str, options: "Dict[str, Any]") -> None:
