@@ -39,6 +39,12 @@ class Manifest:
     tensorrt: Version | None = None
     library_dirs: tuple[str, ...] = ()  # Where CUDA and cuDNN were on the builder.
     patches: Mapping[str, str] = field(default_factory=dict)  # Name -> sha256.
+    cures: Mapping[str, str] = field(default_factory=dict)  # Name -> digest of what it does.
+    replaced: Mapping[str, str] = field(default_factory=dict)  # Dependency -> sha256 of what stood in.
+    system_libs: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
+    build_packages: tuple[str, ...] = ()
+    forced: bool = False
     targets: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()
     tool_version: str = ""
