@@ -25,14 +25,14 @@ def _copy(origin: Path, partial: Path, limit: int) -> None:
     shutil.copyfile(origin, partial)
 
 
-def _receive(url: str, partial: Path, sha256: str | None, limit: int) -> str:
+def _receive(url: str, partial: Path, sha256: str | None, limit: int, quiet: bool) -> str:
     resumed = False
     if origin := local_path(url):
         _copy(origin, partial, limit)
     else:
         from tfrefit.source.transfer import Transfer  # requests is slow to import.
 
-        resumed = Transfer(url, partial, limit).complete(hash_is_known=sha256 is not None)
+        resumed = Transfer(url, partial, limit, quiet).complete(hash_is_known=sha256 is not None)
     with partial.open("rb+") as received:
         head = received.read(512)
         os.fsync(received.fileno())
@@ -46,7 +46,7 @@ def _receive(url: str, partial: Path, sha256: str | None, limit: int) -> str:
             "Open it in a browser: a proxy or a login page may be in the way.",
         )
     if resumed:  # The part kept from before may be what is wrong.
-        return _receive(url, partial, sha256, limit)
+        return _receive(url, partial, sha256, limit, quiet)
     raise WrongHash(
         f"{shown(url)} has the sha256 {actual}, and {sha256} was expected.",
         "Try another mirror: this one's file is damaged or was replaced.",
@@ -54,9 +54,17 @@ def _receive(url: str, partial: Path, sha256: str | None, limit: int) -> str:
 
 
 def download(
-    urls: str | Sequence[str], target: Path, *, sha256: str | None = None, limit: int = limits.DOWNLOAD_BYTES
+    urls: str | Sequence[str],
+    target: Path,
+    *,
+    sha256: str | None = None,
+    limit: int = limits.DOWNLOAD_BYTES,
+    quiet: bool = False,
 ) -> str:
-    """Fetches the first address that works and returns the file's sha256. Paths count as addresses."""
+    """Fetches the first address that works and returns the file's sha256. Paths count as addresses.
+
+    Several threads may download at once if they are `quiet`, which shows no progress.
+    """
     sha256 = sha256 and sha256.lower()
     failures: list[RefitError] = []
     with locked(target):
@@ -66,7 +74,7 @@ def download(
             # A copy that was cut short must not be resumed as a download.
             partial = target.with_name(f".{target.name}.{'copy' if local_path(url) else 'partial'}")
             try:
-                actual = _receive(url, partial, sha256, limit)
+                actual = _receive(url, partial, sha256, limit, quiet)
             except RefitError as error:
                 failures.append(error)
             else:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from tfrefit.core.errors import RefitError
-from tfrefit.core.process import run
+from tfrefit.core.process import Finished, run
 from tfrefit.source.addresses import shown
 
 _GIT_URL = re.compile(
@@ -43,10 +44,15 @@ def git_source(source: str, tag: str | None) -> GitSource | None:
     return GitSource(re.sub(r"(?i)^git\+", "", url), ref, moves=not fixed)
 
 
-def _git(source: GitSource, *arguments: str | Path) -> str:
+def run_git(*arguments: str | Path, env: Mapping[str, str] | None = None) -> Finished:
+    """Never prompts, and is not led into the repository that we were started in. `env` adds variables."""
     variables = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
     options = [word for option in _OPTIONS for word in ("-c", option)]
-    finished = run(["git", *options, *arguments], env=variables | {"GIT_TERMINAL_PROMPT": "0"})
+    return run(["git", *options, *arguments], env={**variables, "GIT_TERMINAL_PROMPT": "0", **(env or {})})
+
+
+def _git(source: GitSource, *arguments: str | Path) -> str:
+    finished = run_git(*arguments)
     if finished.code:
         said = " ".join(finished.stderr.replace(source.url, shown(source.url)).splitlines()[-5:])
         raise RefitError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import socket
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -44,21 +45,25 @@ def _retry_after(response: requests.Response) -> float:
     return 0
 
 
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
 def _reason(error: BaseException) -> str:
     """The system's own words. Those of requests repeat the URL, token and all."""
-    cause: BaseException | None = error
-    while cause:
+    for cause in _causes(error):
         if isinstance(cause, TimeoutError):
             return "the server did not answer in time"
         if isinstance(cause, OSError) and isinstance(cause.strerror, str):
             return cause.strerror
-        cause = cause.__cause__ or cause.__context__
     return "the connection broke off"
 
 
 @contextmanager
-def _progress(name: str, done: int, total: int | None) -> Iterator[Callable[[int], None]]:
-    if not sys.stderr.isatty():
+def _progress(name: str, done: int, total: int | None, quiet: bool) -> Iterator[Callable[[int], None]]:
+    if quiet or not sys.stderr.isatty():
         yield lambda _: None
         return
     from rich import progress
@@ -77,21 +82,21 @@ def _progress(name: str, done: int, total: int | None) -> Iterator[Callable[[int
 
 
 class Transfer:
-    def __init__(self, url: str, partial: Path, limit: int) -> None:
-        self._url, self._partial, self._limit = url, partial, limit
+    def __init__(self, url: str, partial: Path, limit: int, quiet: bool) -> None:
+        self._url, self._partial, self._limit, self._quiet = url, partial, limit, quiet
         self._shown = shown(url)
         self._identity = fingerprint(without_credentials(url))
         # Says which address, and which edition of its file, the partial file is the start of.
         self._note = partial.with_name(f"{partial.name}.json")
         self._validator = ""
-        self._resumed = False
+        self._resumed = self._answered = False
 
     def complete(self, *, hash_is_known: bool) -> bool:
         """Fills the partial file. Returns whether it was pieced together from several answers."""
         identity, self._validator = load_cached(self._note, tuple[str, str]) or ("", "")
         if identity != self._identity or not (self._validator or hash_is_known):
             remove_tree(self._partial)
-        say(f"Downloading {self._shown}")
+        self._say(f"Downloading {self._shown}")
         furthest, pauses = self._held(), iter(PAUSES)
         while True:
             try:
@@ -102,11 +107,15 @@ class Transfer:
                 if (pause := next(pauses, None)) is None:
                     raise self._failure(str(setback), _CHECK_NETWORK) from None
                 pause = max(pause, setback.pause)
-                say(f"  {setback}; trying again in {pause:.3g} s")
+                self._say(f"  {setback}; trying again in {pause:.3g} s")
                 sleep(pause)
             else:
                 self._note.unlink(missing_ok=True)
                 return self._resumed
+
+    def _say(self, message: str) -> None:
+        if not self._quiet:
+            say(message)
 
     def _held(self) -> int:
         return self._partial.stat().st_size if self._partial.is_file() else 0
@@ -122,6 +131,7 @@ class Transfer:
                 headers["If-Range"] = self._validator
         try:
             with requests.get(self._url, headers=headers, stream=True, timeout=TIMEOUTS) as response:
+                self._answered = True
                 self._store(response, *self._span(response, held))
         except requests.exceptions.SSLError as error:
             if "CERTIFICATE" not in str(error):
@@ -134,9 +144,15 @@ class Transfer:
             advice = "Check the address and any proxy's. In a password, write / as %2F and # as %23."
             raise self._failure("it is not a valid http(s) address", advice) from None
         except requests.exceptions.ProxyError as error:
-            raise _Setback(f"the proxy failed ({_reason(error)})") from None
+            raise self._setback(error, f"the proxy failed ({_reason(error)})") from None
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-            raise _Setback(_reason(error)) from None
+            raise self._setback(error, _reason(error)) from None
+
+    def _setback(self, error: Exception, reason: str) -> Exception:
+        """A name that has never resolved is wrong, or there is no network: waiting cures neither."""
+        if not self._answered and any(isinstance(cause, socket.gaierror) for cause in _causes(error)):
+            return self._failure(reason, _CHECK_NETWORK)
+        return _Setback(reason)
 
     def _span(self, response: requests.Response, held: int) -> tuple[int, int | None]:
         """Where in the file the answer starts, and the file's whole size."""
@@ -164,7 +180,7 @@ class Transfer:
             raise past_limit(self._shown, human_size(self._limit))
         self._resumed = start > 0
         name = self._shown.partition("?")[0].rpartition("/")[2]
-        with self._partial.open("ab") as file, _progress(name, start, total) as advance:
+        with self._partial.open("ab") as file, _progress(name, start, total, self._quiet) as advance:
             file.truncate(start)
             if not start:
                 tag = response.headers.get("ETag", "")  # If-Range does not take a weak one.

@@ -1,7 +1,9 @@
 import base64
 import random
+import socket
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
 
 import pytest
@@ -183,6 +185,32 @@ def test_a_terminal_gets_a_progress_bar(server, target, monkeypatch, capsys):
     monkeypatch.setenv("TERM", "xterm")
     download(server.offer("/f", BODY), target)
     assert "640.0/640.0 KiB" in capsys.readouterr().err
+
+
+def test_quiet_downloads_run_side_by_side_and_say_nothing(server, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    bodies = {str(number): BODY[number:] for number in range(8)}
+    urls = {name: server.offer(f"/{name}", body, DROP) for name, body in bodies.items()}
+    with ThreadPoolExecutor(8) as pool:
+        hashes = list(pool.map(lambda name: download(urls[name], tmp_path / name, quiet=True), urls))
+    assert hashes == [sha256(body) for body in bodies.values()]
+    assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("code", [socket.EAI_NONAME, socket.EAI_AGAIN])
+@pytest.mark.parametrize("answers", [0, 1])
+def test_a_name_is_tried_again_only_if_it_has_resolved(server, target, pauses, monkeypatch, code, answers):
+    resolve = socket.getaddrinfo
+
+    def failing(*arguments):
+        if len(server.requests) < answers:
+            return resolve(*arguments)
+        raise socket.gaierror(code, "no such name")
+
+    monkeypatch.setattr(socket, "getaddrinfo", failing)
+    with pytest.raises(RefitError, match="no such name"):
+        download(server.offer("/f", BODY, DROP), target)
+    assert len(pauses) == 4 * answers
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.home import Area
 from tfrefit.source import fetch as fetching
 from tfrefit.source.fetch import fetch, peek
-from tfrefit.source.git import git_source
+from tfrefit.source.git import git_source, run_git
 from tfrefit.source.records import record_path
 from tfrefit.source.tags import canonical_tag
 from tfrefit.source.tree import tree_version
@@ -298,3 +298,11 @@ def test_a_killed_fetch_is_resumed_and_two_at_once_download_once(server):
     assert first == second
     assert read_tree(Area.SOURCES.path / first["sha256"][:16]) == files
     assert [bool(asked) for asked in server.header("Range")] == [False, True]
+
+
+def test_git_gets_extra_variables_and_not_the_callers_repository(monkeypatch, tmp_path):
+    monkeypatch.setenv("GIT_DIR", str(tmp_path / "callers"))
+    assert run_git("init", "--quiet", tmp_path / "ours").code == 0
+    assert not (tmp_path / "callers").exists()
+    author = {"GIT_AUTHOR_NAME": "Ada", "GIT_AUTHOR_EMAIL": "ada@lab.example"}
+    assert run_git("var", "GIT_AUTHOR_IDENT", env=author).stdout.startswith("Ada <ada@lab.example>")
