@@ -5,14 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote
 
 from tfrefit.core.data import load_table
 from tfrefit.core.errors import RefitError
-from tfrefit.core.secrets import MASK, remember
-
-# People paste passwords with an unescaped "/", "#" or "@", which a URL parser takes for the host or path.
-_CREDENTIALS = re.compile(r"(?<=://)([^/]*|[^/:\[]*:(?!\d*[/\\]).*)@(?![^/]*@)")
+from tfrefit.core.secrets import MASK, split_credentials
 
 
 @dataclass(frozen=True)
@@ -27,12 +23,7 @@ def defaults() -> Downloads:
 
 
 def without_credentials(url: str) -> str:
-    """Drops the user and password, and masks the password wherever else it turns up."""
-    if found := _CREDENTIALS.search(url):
-        password = found[1].partition(":")[2]
-        remember(password)
-        remember(unquote(password))
-    return _CREDENTIALS.sub("", url, count=1)
+    return split_credentials(url)[0]
 
 
 def shown(url: str) -> str:
