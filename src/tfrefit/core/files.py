@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import glob
 import hashlib
+import json
 import os
 import shutil
 import stat
@@ -135,25 +136,20 @@ def sha256_of(path: Path) -> str:
     return digest.hexdigest()
 
 
-def sniff_encoding(head: bytes) -> str:
-    """The encoding of text that starts with `head`. PowerShell's `>` writes UTF-16."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    even, odd = head[0:512:2], head[1:512:2]
-    if odd.count(0) > len(odd) / 2 > even.count(0):
-        return "utf-16-le"
-    if even.count(0) > len(even) / 2 > odd.count(0):
-        return "utf-16-be"
-    return "utf-8-sig"
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    if not (isinstance(error, UnicodeDecodeError) and error.encoding == "utf-8"):
+        raise error
+    return error.object[error.start : error.end].decode("cp1252"), error.end
+
+
+codecs.register_error("windows-1252", _as_windows_1252)
 
 
 def read_text(path: Path, subject: str, *, limit: int) -> str:
-    """A file that a person saved, with `\\n` line ends, whatever its BOM or Unicode encoding."""
+    """A file that a person saved, with `\\n` line ends, in any Unicode encoding or in Windows-1252."""
     try:
         with path.open("rb") as stream:
-            data = stream.read(min(limit, 64 * 1024) + 1)
+            data = stream.read(min(limit, 64 * 1024) + 1)  # Asking for the whole limit would allocate it.
             if len(data) > 64 * 1024:
                 data += stream.read(limit + 1 - len(data))
     except OSError as error:
@@ -164,12 +160,10 @@ def read_text(path: Path, subject: str, *, limit: int) -> str:
             f"Check that this file is the {subject}.",
         )
     try:
-        text = data.decode(sniff_encoding(data))
+        # A statistical detector takes some short UTF-8 files for another encoding; this one never does.
+        text = data.decode(json.detect_encoding(data), errors="windows-1252")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise RefitError(
-            f"The {subject} {path} is not UTF-8 or UTF-16 text (line {line}).", "Save it as UTF-8."
-        ) from error
+        raise RefitError(f"The {subject} {path} is not text.", "Save it as UTF-8.") from error
     # Old DOS tools end a file with Ctrl-Z.
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import codecs
 import io
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
 from tfrefit.core.errors import RefitError
-from tfrefit.core.files import GIB, MIB, human_size, sniff_encoding
+from tfrefit.core.files import GIB, MIB, human_size
 
 LOG_LIMIT = 64 * GIB
 LINE_END = 8000  # Of a longer line, this much of each end is read.
@@ -31,7 +32,9 @@ def decoded(stream: BinaryIO, name: str) -> Iterator[str]:
     data = stream.read(MIB)
     if data.startswith(_NOT_TEXT):
         raise RefitError(f"The log {name} is not text.", "Unpack it, or save the output as a text file.")
-    characters = codecs.getincrementaldecoder(sniff_encoding(data))(errors="replace")
+    # A log that was truncated while it was open starts with zeros.
+    encoding = "utf-8" if data.startswith(bytes(4)) else json.detect_encoding(data)
+    characters = codecs.getincrementaldecoder(encoding)(errors="replace")
     decoder = io.IncrementalNewlineDecoder(characters, translate=True)
     size = 0
     while data:

@@ -100,6 +100,22 @@ def test_text_survives_every_encoding_and_line_end(tmp_path_factory, lines, end,
     assert read_text(path, "list", limit=MIB) == "\n".join(lines)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize(
+    "text", ["# 5 \u20ac\nout = 'C:/Users/Jos\xe9'", "# B\xfcro \u2013 Espa\xf1a\ngpu01"]
+)
+def test_short_text_without_a_bom(tmp_path, text, encoding):
+    write_file(tmp_path / "f", text.encode(encoding))
+    assert read_text(tmp_path / "f", "list", limit=MIB) == text
+
+
+@pytest.mark.parametrize("data", ["gpu01".encode("utf-16")[:-1], b"a\x81\x8d"])
+def test_cut_or_binary_text_is_refused(tmp_path, data):
+    write_file(tmp_path / "f", data)
+    with pytest.raises(RefitError, match="is not text"):
+        read_text(tmp_path / "f", "list", limit=MIB)
+
+
 @pytest.mark.parametrize("limit", [10, 64 * 1024 - 1, 64 * 1024, 64 * 1024 + 1, MIB])
 def test_the_size_limit_is_exact(tmp_path, limit):
     write_file(tmp_path / "f", "x" * limit)

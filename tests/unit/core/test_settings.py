@@ -102,7 +102,7 @@ REFUSED = {
     "fraction": ("jobs = 1.5", "whole number"),
     "truth for a count": ("jobs = true", "whole number"),
     "newer format": ("format = 2", "Upgrade"),
-    "latin-1": ("\ncuda = 'é'".encode("latin-1"), r"line 2"),
+    "binary": (b"cuda = '\x81'", "is not text"),
     "deep": ("compute = " + "[" * 100_000, "not valid TOML"),
     "long number": ("jobs = " + "9" * 5000, "not valid TOML|whole number"),
     "large": ("#" * (MIB + 1), "limit of 1 MiB"),

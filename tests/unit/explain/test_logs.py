@@ -113,6 +113,15 @@ def test_passwords_and_control_codes_are_not_shown():
     assert explanation.lines == ("ERROR: cannot use https://***@proxy.example/",)
 
 
+def test_a_header_is_not_shown():
+    explanation = explain_text("ERROR: refused --remote_header=Authorization=Bearer hunter2 twice")
+    assert explanation.lines == ("ERROR: refused --remote_header=Authorization=*** twice",)
+
+
+def test_a_log_that_was_truncated_while_open():
+    assert explain_stream(io.BytesIO(bytes(1001) + KILLED.encode()), "log").kind == "out-of-memory"
+
+
 def test_the_command_reads_standard_input():
     done = subprocess.run([TF_REFIT, "explain", "--json"], input=KILLED, capture_output=True, text=True)
     answer = json.loads(done.stdout)
