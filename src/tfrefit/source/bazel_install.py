@@ -18,7 +18,7 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.home import Area
 from tfrefit.core.process import Finished, run
 from tfrefit.source.model import Bazel
-from tfrefit.source.sealed import sealed
+from tfrefit.source.sealed import file_stamp, sealed
 
 _VERSION = re.compile(r"(?m)^(?:bazel|Build label:) (\d+\.\d+\.\d+)")
 _ANSWER_SECONDS = 600  # A launcher may first download Bazel.
@@ -29,11 +29,6 @@ _FAR_AHEAD_SECONDS = 20 * 365 * 24 * 3600
 def is_launcher(program: Path) -> bool:
     """Bazel itself is a program with a zip appended. Bazelisk and the wrapper scripts are not."""
     return not zipfile.is_zipfile(program)
-
-
-def _identity(program: Path) -> str:
-    status = program.stat()
-    return fingerprint(program, status.st_size, status.st_mtime_ns, status.st_ino)
 
 
 def _ask(program: Path, env: Mapping[str, str]) -> Finished:
@@ -49,7 +44,7 @@ def _ask(program: Path, env: Mapping[str, str]) -> Finished:
 
 
 def version_of(program: Path, env: Mapping[str, str]) -> Version:
-    memo = Area.RESULTS.path / "bazel-versions" / f"{fingerprint(_identity(program), env)}.json"
+    memo = Area.RESULTS.path / "bazel-versions" / f"{fingerprint(file_stamp(program), env)}.json"
     if known := load_cached(memo, Version):
         return known
     answer = _ask(program, env)
@@ -86,7 +81,7 @@ def _conda_install_base(program: Path, prefix: Path) -> Path | None:
         for file in (draft / base).rglob("*"):
             os.utime(file, (ahead, ahead))
 
-    return sealed(Area.TOOLS.path / f"bazel-conda-{_identity(program)}", fill) / base
+    return sealed(Area.TOOLS.path / f"bazel-conda-{file_stamp(program)}", fill) / base
 
 
 def conda_prefix(program: Path) -> Path | None:

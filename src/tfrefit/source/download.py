@@ -7,12 +7,16 @@ import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import human_size, locked, remove_tree, sha256_of
 from tfrefit.source import limits
 from tfrefit.source.addresses import local_path, shown
 from tfrefit.source.failures import NotFound, WrongHash
+
+if TYPE_CHECKING:
+    from requests import Session
 
 _WEB_PAGE = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--|meta|script|title)")
 
@@ -25,14 +29,16 @@ def _copy(origin: Path, partial: Path, limit: int) -> None:
     shutil.copyfile(origin, partial)
 
 
-def _receive(url: str, partial: Path, sha256: str | None, limit: int, quiet: bool) -> str:
+def _receive(
+    url: str, partial: Path, sha256: str | None, limit: int, quiet: bool, session: Session | None
+) -> str:
     resumed = False
     if origin := local_path(url):
         _copy(origin, partial, limit)
     else:
         from tfrefit.source.transfer import Transfer  # requests is slow to import.
 
-        resumed = Transfer(url, partial, limit, quiet).complete(hash_is_known=sha256 is not None)
+        resumed = Transfer(url, partial, limit, quiet, session).complete(hash_is_known=sha256 is not None)
     with partial.open("rb+") as received:
         head = received.read(512)
         os.fsync(received.fileno())
@@ -46,7 +52,7 @@ def _receive(url: str, partial: Path, sha256: str | None, limit: int, quiet: boo
             "Open it in a browser: a proxy or a login page may be in the way.",
         )
     if resumed:  # The part kept from before may be what is wrong.
-        return _receive(url, partial, sha256, limit, quiet)
+        return _receive(url, partial, sha256, limit, quiet, session)
     raise WrongHash(
         f"{shown(url)} has the sha256 {actual}, and {sha256} was expected.",
         "Try another mirror: this one's file is damaged or was replaced.",
@@ -60,10 +66,12 @@ def download(
     sha256: str | None = None,
     limit: int = limits.DOWNLOAD_BYTES,
     quiet: bool = False,
+    session: Session | None = None,
 ) -> str:
     """Fetches the first address that works and returns the file's sha256. Paths count as addresses.
 
     Several threads may download at once if they are `quiet`, which shows no progress.
+    A `session` brings its own credentials and certificates.
     """
     sha256 = sha256 and sha256.lower()
     failures: list[RefitError] = []
@@ -74,7 +82,7 @@ def download(
             # A copy that was cut short must not be resumed as a download.
             partial = target.with_name(f".{target.name}.{'copy' if local_path(url) else 'partial'}")
             try:
-                actual = _receive(url, partial, sha256, limit, quiet)
+                actual = _receive(url, partial, sha256, limit, quiet, session)
             except RefitError as error:
                 failures.append(error)
             else:

@@ -3,29 +3,26 @@
 from __future__ import annotations
 
 import re
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from tfrefit.core.console import say
-from tfrefit.core.documents import fingerprint, load_cached, save_cached
+from tfrefit.core.documents import fingerprint
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import human_size, locked, remove_tree, sha256_of
 from tfrefit.core.home import Area
 from tfrefit.source import git, limits
 from tfrefit.source.addresses import local_path, shown, source_urls, without_credentials
 from tfrefit.source.archives import extract
-from tfrefit.source.directories import copy_checkout, entries, listing_key, tree_sha256
+from tfrefit.source.directories import copy_checkout, entries, tree_sha256
 from tfrefit.source.download import download
 from tfrefit.source.failures import WrongHash
 from tfrefit.source.model import SourceTree
 from tfrefit.source.records import Record, changed_since_first_use, load_record, record_path, save_record
-from tfrefit.source.sealed import is_intact, sealed
+from tfrefit.source.sealed import is_intact, remembered_digest, sealed
 from tfrefit.source.tags import canonical_tag, check_tag, near_tags
 from tfrefit.source.tree import Reader, archive_reader, reader, tree_version
-
-_COARSEST_CLOCK_NS = 2 * 10**9  # A file changed this recently could change again and keep its times.
 
 
 def _tree_path(sha256: str) -> Path:
@@ -55,24 +52,9 @@ def _from_archive(tag: str | None, archive: Path, sha256: str, origin: str) -> S
     return _cached(tag, sha256, origin, fill)
 
 
-def _directory_sha256(directory: Path) -> str:
-    """Read from the files only when their sizes or times have changed."""
-    listed = entries(directory, checkout=True)
-    changes = [status.st_ctime_ns for _, status in listed]
-    key = fingerprint(listing_key(listed), sum(changes))
-    memo = Area.RESULTS.path / "source-directories" / f"{fingerprint(directory)}.json"
-    known_key, sha256 = load_cached(memo, tuple[str, str]) or ("", "")
-    if known_key != key:
-        settled = abs(time.time_ns() - max(changes, default=0)) > _COARSEST_CLOCK_NS
-        sha256 = tree_sha256(directory)
-        if settled:
-            save_cached(memo, (key, sha256))
-    return sha256
-
-
 def _from_directory(tag: str | None, directory: Path) -> SourceTree:
     check_tag(tag, tree_version(reader(directory), directory), directory)
-    sha256 = _directory_sha256(directory)
+    sha256 = remembered_digest(directory, entries(directory, checkout=True), lambda: tree_sha256(directory))
 
     def fill(draft: Path) -> None:
         say(f"Copying {directory}")

@@ -82,7 +82,10 @@ def _progress(name: str, done: int, total: int | None, quiet: bool) -> Iterator[
 
 
 class Transfer:
-    def __init__(self, url: str, partial: Path, limit: int, quiet: bool) -> None:
+    def __init__(
+        self, url: str, partial: Path, limit: int, quiet: bool, session: requests.Session | None
+    ) -> None:
+        self._get = session.get if session else requests.get
         self._url, self._partial, self._limit, self._quiet = url, partial, limit, quiet
         self._shown = shown(url)
         self._identity = fingerprint(without_credentials(url))
@@ -130,7 +133,7 @@ class Transfer:
             if self._validator:
                 headers["If-Range"] = self._validator
         try:
-            with requests.get(self._url, headers=headers, stream=True, timeout=TIMEOUTS) as response:
+            with self._get(self._url, headers=headers, stream=True, timeout=TIMEOUTS) as response:
                 self._answered = True
                 self._store(response, *self._span(response, held))
         except requests.exceptions.SSLError as error:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
 
 import pytest
+import requests
 
 from support.downloads import file_server, sha256
 from tfrefit.core.errors import RefitError
@@ -149,6 +150,13 @@ def test_a_redirect_to_another_server_drops_the_password(server, target):
         assert download(url.replace("://", "://me:hunter22@"), target) == sha256(BODY)
     assert server.header("Authorization") == ["Basic " + base64.b64encode(b"me:hunter22").decode()]
     assert other.header("Authorization") == [None]
+
+
+def test_a_session_brings_its_credentials(server, target):
+    with requests.Session() as session:
+        session.headers["Authorization"] = "lab"
+        assert download(server.offer("/f", BODY, DROP), target, session=session) == sha256(BODY)
+    assert server.header("Authorization") == ["lab", "lab"]
 
 
 def test_the_proxy_is_used(server, target, monkeypatch):
