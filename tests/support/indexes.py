@@ -53,7 +53,7 @@ def record_test(wheel, cpu=Status.PASSED, gpu=Status.PASSED):
 
 def built_wheel(
     directory, cuda="12.2", *, name="tensorflow", release="2.14.1", compute="7.5", padding=0, variant=None,
-    tag="py3-none-linux_x86_64", wheel_tag=None, requires="", **manifest,
+    tag="py3-none-linux_x86_64", wheel_tag=None, requires="", vendor="", **manifest,
 ):  # fmt: skip
     """A stand-in that holds a manifest, and a module that says which CUDA it is for."""
     variant = variant or f"cu{cuda.replace('.', '')}"
@@ -68,8 +68,8 @@ def built_wheel(
         f"{name}/padding": random.Random(0).randbytes(padding),
         f"{{info}}/{MANIFEST_NAME}": to_json(Manifest(**facts | manifest)).encode(),
     }
-    metadata = "Requires-Python: >=3.9\n" + (f"Requires-Dist: {requires}\n" if requires else "")
-    version = f"{release}+{variant}"
+    metadata = "Requires-Python: >=3.9\n" + "".join(f"Requires-Dist: {each}\n" for each in requires.split())
+    version = f"{release}+{vendor}{variant}"
     return write_wheel(directory, name, version, files, tag=tag, wheel_tag=wheel_tag, metadata=metadata)
 
 

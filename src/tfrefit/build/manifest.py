@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.version import Version
 
-from tfrefit.core.documents import DOCUMENT_LIMIT, parse_document
-from tfrefit.core.errors import RefitError
+from tfrefit.core.documents import parse_document
 from tfrefit.core.versions import Capability
 from tfrefit.machine.model import OperatingSystem
-from tfrefit.wheel.package import MANIFEST_NAME
+from tfrefit.wheel.archive import open_wheel
+from tfrefit.wheel.identity import requirements_of
+from tfrefit.wheel.package import MANIFEST_NAME, Package
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Manifest:
     cuda_compiler: str
     bazel: Version
     capabilities: tuple[Capability, ...]
-    variant: str  # The wheel's local version.
+    variant: str  # Our part of the wheel's local version.
     cpu_flags: tuple[str, ...] = ()
     xla: bool = True
     glibc: Version | None = None
@@ -50,6 +50,7 @@ class Manifest:
     tool_version: str = ""
     wheel: str | None = None
     wheel_sha256: str | None = None
+    requires: tuple[str, ...] = ()  # The wheel's Requires-Dist, filled in when it is read from the wheel.
     format: int = 1
 
 
@@ -57,16 +58,17 @@ def manifest_beside(wheel: Path) -> Path:
     return wheel.with_name(f"{wheel.name}.manifest.json")
 
 
-def manifest_inside(wheel: Path) -> Manifest | None:
+def read_manifest(package: Package) -> Manifest | None:
     """None for a wheel that tf-refit did not build."""
-    remedy = "Copy or build the wheel again."
-    try:
-        with zipfile.ZipFile(wheel) as archive:
-            names = [name for name in archive.namelist() if name.endswith(f".dist-info/{MANIFEST_NAME}")]
-            if not names:
-                return None
-            with archive.open(names[0]) as member:
-                text = member.read(DOCUMENT_LIMIT).decode(errors="replace")
-    except zipfile.BadZipFile as error:
-        raise RefitError(f"{wheel} is not a whole wheel: {error}.", remedy) from error
-    return parse_document(text, Manifest, f"manifest in {wheel.name}", remedy)
+    name = package.metadata_file(MANIFEST_NAME)
+    if name is None:
+        return None
+    manifest = parse_document(
+        package.text(name), Manifest, f"manifest in {package.origin.name}", package.remedy
+    )
+    return replace(manifest, requires=requirements_of(package))
+
+
+def manifest_inside(wheel: Path) -> Manifest | None:
+    with open_wheel(wheel) as archive:
+        return read_manifest(archive)

@@ -8,12 +8,15 @@ import sys
 import tempfile
 import textwrap
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from packaging.version import Version
 
+from tfrefit.core.data import load_table
 from tfrefit.core.errors import StepFailed
-from tfrefit.core.process import run, run_or_fail
+from tfrefit.core.process import Command, run, run_or_fail
+from tfrefit.core.versions import within
 
 _OLDEST_FOR_UV = Version("3.8")
 _PIP_ADVICE = "Check that pip can reach your package index and that the disk has room."
@@ -51,34 +54,52 @@ def create_environment(environment: Path, python: str, version: Version) -> None
     )
 
 
+def _newest_pip(version: Version, pip_arguments: Sequence[str]) -> list[str]:
+    """The arguments that ask for it from the sources that `pip_arguments` name."""
+    pairs = pairwise(["", *pip_arguments])
+    sources = [word for before, word in pairs if word == "--no-index" or "--find-links" in (before, word)]
+    table = load_table("pip", dict[str, str])
+    return [*sources, next((pip for pythons, pip in table.items() if within(version, pythons)), "pip")]
+
+
 def install(environment: Path, version: Version, pip_arguments: Sequence[str]) -> None:
-    """Installs with uv where it is present, else with pip."""
+    """Installs with uv where it is present, else with pip.
+
+    The environment also gets the newest pip that the same sources have for its Python, if they have one:
+    the pip that came with an old Python takes source archives where there are wheels.
+    """
     python, variables = interpreter_of(environment), isolated_variables()
+    newest_pip = _newest_pip(version, pip_arguments)
     if uv := _uv(version):
-        attempt = run([uv, "pip", "install", "--python", python, *pip_arguments], env=variables)
+        with_uv: Command = [uv, "pip", "install", "--python", python]
+        attempt = run([*with_uv, *pip_arguments], env=variables)
         if attempt.code == 0:
+            run([*with_uv, *newest_pip], env=variables)
             return
         # uv does not read pip.conf, where a lab's index and certificates are usually set.
         if run([python, "-m", "ensurepip"], env=variables).code:
             said = textwrap.indent("\n".join(attempt.output.strip().splitlines()[-5:]), "  ")
             raise StepFailed(f"Could not install Python packages. uv said:\n{said}", _PIP_ADVICE)
-    run_or_fail(
-        [python, "-m", "pip", "install", *pip_arguments],
-        "install Python packages",
-        _PIP_ADVICE,
-        env=variables,
-    )
+    with_pip: Command = [python, "-m", "pip", "install"]
+    run([*with_pip, "--upgrade", "--retries=1", *newest_pip], env=variables)
+    run_or_fail([*with_pip, *pip_arguments], "install Python packages", _PIP_ADVICE, env=variables)
+
+
+def pip_download(python: str, version: Version, folder: Path, *requests: Sequence[str]) -> None:
+    """Runs `pip download` for each list of arguments, with the newest pip. uv has no such command."""
+    with tempfile.TemporaryDirectory() as scratch:
+        create_environment(Path(scratch), python, version)
+        install(Path(scratch), version, _newest_pip(version, ()))
+        for arguments in requests:
+            run_or_fail(
+                [interpreter_of(Path(scratch)), "-m", "pip", "download", "--dest", folder, *arguments],
+                "download Python packages",
+                _PIP_ADVICE,
+                env=isolated_variables(),
+            )
 
 
 def download_packages(python: str, version: Version, folder: Path, pip_arguments: Sequence[str]) -> None:
-    """Saves wheels that this Python can install with no index. uv has no such command."""
-    with tempfile.TemporaryDirectory() as scratch:
-        create_environment(Path(scratch), python, version)
-        interpreter, variables = interpreter_of(Path(scratch)), isolated_variables()
-        run([interpreter, "-m", "ensurepip"], env=variables)
-        run_or_fail(
-            [interpreter, "-m", "pip", "download", "--dest", folder, *pip_arguments],
-            "download Python packages",
-            _PIP_ADVICE,
-            env=variables,
-        )
+    """Saves wheels that this Python can install with no index, and the pip to install them with."""
+    # Apart, since a lock file puts pip in a mode that wants a hash for every package.
+    pip_download(python, version, folder, pip_arguments, _newest_pip(version, pip_arguments))

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import re
-import sys
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 from tfrefit.build.plan import Plan
 from tfrefit.core.console import say
 from tfrefit.core.documents import fingerprint
-from tfrefit.core.environments import isolated_variables
+from tfrefit.core.environments import pip_download
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import discard
 from tfrefit.core.home import Area
-from tfrefit.core.process import run
 from tfrefit.core.versions import version_or_none
 from tfrefit.preflight.table import Sources, sources_for
 from tfrefit.source.members import members
@@ -36,14 +33,13 @@ def _download_directory(plan: Plan) -> Path:
 def _download(plan: Plan, sources: Sources, directory: Path) -> None:
     requirement = f"tensorflow=={plan.recipe.version}"
     say(f"Fetching the official {requirement} wheel (about 500 MB) for its headers")
-    python = sys.executable if find_spec("pip") else plan.recipe.python.path
-    command = [python, "-m", "pip", "download", "--no-deps", "--only-binary=:all:", "--no-input"]
-    command += ["--no-cache-dir", "--retries=2", f"--dest={directory}"]
-    command += [f"--platform={sources.wheel_platform}", f"--python-version={sources.wheel_python}"]
-    finished = run([*command, requirement], env=isolated_variables())
-    if finished.code or not any(directory.glob("*.whl")):
-        said = finished.stderr.strip().splitlines() or ["no wheel came"]
-        raise RefitError(f"pip could not download {requirement}: {said[-1]}", _remedy(plan))
+    options = ["--no-deps", "--only-binary=:all:", "--no-cache-dir", "--retries=2"]
+    options += [f"--platform={sources.wheel_platform}", f"--python-version={sources.wheel_python}"]
+    try:
+        pip_download(plan.recipe.python.path, plan.recipe.python.version, directory, [*options, requirement])
+    except RefitError as error:
+        said = error.cause.splitlines()[-1].strip()
+        raise RefitError(f"pip could not download {requirement}: {said}", _remedy(plan)) from error
 
 
 def official_wheel(plan: Plan) -> Path | None:

@@ -12,10 +12,12 @@ from packaging.version import Version
 from tfrefit.build.manifest import Manifest
 from tfrefit.core.console import warn
 from tfrefit.core.errors import RefitError, StepFailed
+from tfrefit.core.versions import version_or_none
 from tfrefit.publish.address import PLACEHOLDER, Address, parse_address
 from tfrefit.publish.client import Client, Listed
 from tfrefit.publish.manifests import manifest_of
 from tfrefit.publish.release import REHEARSAL_PROJECT
+from tfrefit.wheel.caps import caps_for
 
 _PROJECTS = ("tensorflow", "tensorflow-gpu", REHEARSAL_PROJECT)
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -88,11 +90,19 @@ def read_catalogue(indexes: Sequence[str], release: Version | None) -> list[Entr
     return entries
 
 
-def install_arguments(requirement: str, index_url: str | None) -> list[str]:
+def _caps(requirement: str, manifest: Manifest | None) -> list[str]:
+    version = version_or_none(requirement.partition("==")[2])
+    if version and manifest:
+        return caps_for(version, manifest.requires, manifest.python)
+    return caps_for(version, None, None) if version and not version.local else []
+
+
+def install_arguments(requirement: str, index_url: str | None, manifest: Manifest | None = None) -> list[str]:
     """For pip and uv alike. The usual index stays in use, and cannot meet a pin on a local version."""
+    packages = [*_caps(requirement, manifest), requirement]
     if index_url is None:
-        return ["install", requirement]
+        return ["install", *packages]
     parts = urlsplit(index_url)
     plain_http = parts.scheme == "http" and parts.hostname not in _LOOPBACK  # pip ignores such an index.
     trust = ["--trusted-host", parts.netloc] if plain_http else []
-    return ["install", "--extra-index-url", index_url, *trust, requirement]
+    return ["install", "--extra-index-url", index_url, *trust, *packages]

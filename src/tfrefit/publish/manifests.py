@@ -5,15 +5,12 @@ from __future__ import annotations
 import io
 import re
 import tempfile
-import zipfile
-import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
 
-from tfrefit.build.manifest import Manifest, manifest_inside
+from tfrefit.build.manifest import Manifest, manifest_inside, read_manifest
 from tfrefit.core.console import say, warn
 from tfrefit.core.documents import DOCUMENT_LIMIT, load_cached, parse_document, save_cached, to_json
 from tfrefit.core.errors import RefitError, StepFailed
@@ -21,7 +18,7 @@ from tfrefit.core.home import Area
 from tfrefit.publish.address import path_of
 from tfrefit.publish.client import Client, Listed
 from tfrefit.publish.release import Release
-from tfrefit.wheel.package import MANIFEST_NAME
+from tfrefit.wheel.archive import WheelArchive
 
 _REPUBLISH = "Publish that wheel again."
 
@@ -45,7 +42,7 @@ def _shelf(client: Client, index: str) -> Shelf | None:
 
 def shelve_manifest(client: Client, index: str, release: Release) -> None:
     shelf = _shelf(client, index)
-    if shelf is None or release.sha256 in shelf.tf_refit_manifests:
+    if shelf is None or shelf.tf_refit_manifests.get(release.sha256) == release.manifest:
         return
     text = to_json(Shelf({**shelf.tf_refit_manifests, release.sha256: release.manifest}))
     with client.explaining_failures():
@@ -91,18 +88,11 @@ class _RemoteFile(io.RawIOBase):
         return len(data)
 
 
-def _from_zip(stream: IO[bytes], name: str) -> Manifest | None:
-    with zipfile.ZipFile(stream) as archive:
-        for member in archive.namelist():
-            if member.endswith(f".dist-info/{MANIFEST_NAME}"):
-                text = archive.open(member).read(DOCUMENT_LIMIT).decode(errors="replace")
-                return parse_document(text, Manifest, f"manifest in {name}", _REPUBLISH)
-    return None
-
-
 def _from_inside(client: Client, wheel: Listed) -> Manifest | None:
-    with client.explaining_failures(), suppress(_NoRanges, zipfile.BadZipFile, zlib.error, EOFError):
-        return _from_zip(io.BufferedReader(_RemoteFile(client, wheel.url)), wheel.filename)
+    # What looks like damage may be a server that gets ranges wrong, so the whole file decides.
+    with client.explaining_failures(), suppress(_NoRanges, RefitError):
+        remote = io.BufferedReader(_RemoteFile(client, wheel.url))
+        return read_manifest(WheelArchive(Path(wheel.filename), remote))
     say(f"Downloading {wheel.filename} to read its manifest")
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch, "download.whl")
@@ -125,7 +115,7 @@ def manifest_of(client: Client, index: str, wheel: Listed) -> Manifest | None:
     """None for a wheel that tf-refit did not build."""
     if client.address.directory:
         return manifest_inside(path_of(wheel.url))
-    kept = Area.RESULTS.path / "manifests" / f"{wheel.sha256}.json"
+    kept = Area.RESULTS.path / "manifests" / f"{wheel.sha256}.2.json"
     manifest = load_cached(kept, Manifest) or _from_beside(client, index, wheel)
     if manifest is None and (manifest := _from_inside(client, wheel)) and wheel.sha256:
         save_cached(kept, manifest)

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import zipfile
-import zlib
 from dataclasses import dataclass, replace
-from email.parser import BytesHeaderParser
 from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from tfrefit.build.manifest import Manifest, manifest_inside
+from tfrefit.build.manifest import Manifest, read_manifest
 from tfrefit.core.checks import failures
-from tfrefit.core.documents import DOCUMENT_LIMIT
 from tfrefit.core.errors import Problem, RefitError, Refusal
-from tfrefit.core.files import human_size
 from tfrefit.core.process import pasteable
 from tfrefit.core.versions import version_or_none
 from tfrefit.verify.record import load_record
+from tfrefit.wheel.archive import open_wheel
+from tfrefit.wheel.identity import names_variant
+from tfrefit.wheel.package import Package
 
 REHEARSAL_PROJECT = "tfrefit-rehearsal"
 _REBUILD = "Publish the wheel as `tf-refit build` made it, under its own name."
@@ -33,44 +31,24 @@ class Release:
     version: Version
     sha256: str
     manifest: Manifest
-    metadata: bytes
 
     @property
     def variant(self) -> str:
         return self.manifest.variant
 
 
-def dist_info_file(wheel: Path, name: str) -> bytes:
-    try:
-        with zipfile.ZipFile(wheel) as archive:
-            members = [
-                m for m in archive.namelist() if m.endswith(f".dist-info/{name}") and m.count("/") == 1
-            ]
-            if len(members) != 1:
-                raise RefitError(f"{wheel} holds {len(members)} {name} files, and needs one.", _REBUILD)
-            with archive.open(members[0]) as member:
-                content = member.read(DOCUMENT_LIMIT + 1)
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise RefitError(f"{wheel} is not a whole wheel: {error}.", "Copy or build it again.") from error
-    if len(content) > DOCUMENT_LIMIT:
-        raise RefitError(f"{name} in {wheel} is over the limit of {human_size(DOCUMENT_LIMIT)}.", _REBUILD)
-    return content
-
-
-def _false_claims(
-    wheel: Path, project: str, version: Version, manifest: Manifest, metadata: bytes
-) -> list[Problem]:
-    declared = BytesHeaderParser().parsebytes(metadata)
+def _false_claims(wheel: Package, project: str, version: Version, manifest: Manifest) -> list[Problem]:
+    declared = wheel.headers("METADATA")
     name, number = str(declared["Name"]), str(declared["Version"])
-    tags = BytesHeaderParser().parsebytes(dist_info_file(wheel, "WHEEL")).get_all("Tag", [])
-    causes = []
+    tags = wheel.headers("WHEEL").get_all("Tag", [])
+    causes = [] if tags else ["It has no WHEEL file with a tag."]
     if (canonicalize_name(name), version_or_none(number)) != (project, version):
         causes.append(f"Its metadata says {name} {number}, which is not what the file is called.")
     if manifest.rehearsal and project != REHEARSAL_PROJECT:
         causes.append(f"It is a rehearsal, so it cannot be published as {project}.")
-    if version.local != manifest.variant:
+    if not names_variant(version, manifest.variant):
         causes.append(f"Its version, {version}, does not name the variant in its manifest.")
-    if any("manylinux" in str(tag) for tag in [wheel.stem.rpartition("-")[2], *tags]):
+    if any("manylinux" in str(tag) for tag in [wheel.origin.stem.rpartition("-")[2], *tags]):
         causes.append("Its tag claims manylinux, but it depends on its builder's glibc and CUDA.")
     return [Problem(cause, _REBUILD) for cause in causes]
 
@@ -82,13 +60,13 @@ def release_of(wheel: Path, *, without_gpu_test: bool) -> Release:
         project, version, _, _ = parse_wheel_filename(wheel.name)
     except InvalidWheelFilename as error:
         raise RefitError(f"{wheel.name} is not the name of a wheel.", _REBUILD) from error
-    metadata = dist_info_file(wheel, "METADATA")
-    manifest = manifest_inside(wheel)
-    if manifest is None:
-        raise RefitError(f"{wheel.name} holds no manifest, so its toolchain is unknown.", _REBUILD)
+    with open_wheel(wheel) as archive:
+        manifest = read_manifest(archive)
+        if manifest is None:
+            raise RefitError(f"{wheel.name} holds no manifest, so its toolchain is unknown.", _REBUILD)
+        problems = _false_claims(archive, project, version, manifest)
 
     headline = f"{wheel.name} cannot be published:"
-    problems = _false_claims(wheel, project, version, manifest, metadata)
     retest = f"`{pasteable(['tf-refit', 'test', '--wheel', wheel])}`"
     record = load_record(wheel)
     if record is None:
@@ -104,7 +82,7 @@ def release_of(wheel: Path, *, without_gpu_test: bool) -> Release:
     if problems:
         raise Refusal(headline, problems)
     manifest = replace(manifest, wheel=wheel.name, wheel_sha256=record.wheel_sha256)
-    return Release(wheel, project, version, record.wheel_sha256, manifest, metadata)
+    return Release(wheel, project, version, record.wheel_sha256, manifest)
 
 
 def name_taken(release: Release, index: str) -> RefitError:

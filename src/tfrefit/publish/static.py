@@ -10,7 +10,6 @@ import hashlib
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from email.parser import BytesHeaderParser
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -20,7 +19,8 @@ from tfrefit.core.data import render
 from tfrefit.core.documents import load_document, save_document, to_json
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import UNFINISHED_SUFFIX, atomic_file, locked, sha256_of, write_file
-from tfrefit.publish.release import Release, dist_info_file, name_taken
+from tfrefit.publish.release import Release, name_taken
+from tfrefit.wheel.archive import open_wheel
 
 _OUR_PAGE = b'<meta name="generator" content="tf-refit">'
 
@@ -33,9 +33,12 @@ def _recorded_sha256(wheel: Path) -> str | None:
 
 def _describe(wheel: Path) -> dict[str, Any]:
     """The wheel's entry as PEP 691 has it. Its metadata file is brought up to date on the way."""
-    metadata = dist_info_file(wheel, "METADATA")
+    with open_wheel(wheel) as archive:
+        name = archive.metadata_file("METADATA")
+        if name is None:
+            raise RefitError(f"{wheel} has no METADATA.", "Take it out of the index.")
+        metadata, requires_python = archive.read(name), archive.headers("METADATA")["Requires-Python"]
     write_file(wheel.with_name(f"{wheel.name}.metadata"), metadata)
-    requires_python = BytesHeaderParser().parsebytes(metadata)["Requires-Python"]
     return {
         "filename": wheel.name,
         "url": quote(wheel.name),

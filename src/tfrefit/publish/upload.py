@@ -19,6 +19,7 @@ from tfrefit.publish.client import Client, Listed
 from tfrefit.publish.credentials import client_for_upload
 from tfrefit.publish.manifests import shelve_manifest
 from tfrefit.publish.release import Release, name_taken
+from tfrefit.wheel.identity import names_variant
 
 
 def _is_there(client: Client, index: str, release: Release, listed: list[Listed]) -> bool:
@@ -91,7 +92,8 @@ def upload(release: Release, address: Address) -> tuple[str, bool]:
         )
     with client_for_upload(address, index) as client:
         listed = _listing(client, index, release)
-        refuse_mixing({release.variant, *(wheel.version.local or release.variant for wheel in listed)}, index)
+        others = (wheel.version for wheel in listed if not names_variant(wheel.version, release.variant))
+        refuse_mixing({release.variant, *(version.local for version in others if version.local)}, index)
         new = not _is_there(client, index, release, listed)
         if new:
             if client.is_devpi and PLACEHOLDER in address.url and client.devpi_result(index) is None:

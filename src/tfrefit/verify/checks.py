@@ -40,7 +40,7 @@ def _checks(wheel: Path, python: str | None, preferred_python: str | None) -> li
     try:
         inspection, manifest = inspect_wheel(wheel), manifest_inside(wheel)
     except RefitError as error:
-        return [*checks, Check("build_info and binaries", Status.FAILED, error.cause)]
+        return [*checks, Check("build_info and binaries", Status.FAILED, str(error))]
     if inspection.needs.os != ("windows" if os.name == "nt" else "linux"):
         raise RefitError(
             f"{wheel.name} is for {inspection.needs.os}.", "Test it there, or use `tf-refit inspect`."

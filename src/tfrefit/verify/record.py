@@ -9,6 +9,7 @@ from pathlib import Path
 from tfrefit.build.manifest import manifest_inside
 from tfrefit.core.checks import Check, Status, failures
 from tfrefit.core.documents import load_document, save_document
+from tfrefit.core.errors import RefitError
 from tfrefit.core.files import sha256_of
 from tfrefit.core.home import Area
 
@@ -43,7 +44,7 @@ def _at_home(sha256: str) -> Path:
 def save_record(wheel: Path, record: TestRecord) -> None:
     """A wheel of ours also gets a copy beside it, to travel from a GPU machine to the one that publishes."""
     save_document(_at_home(record.wheel_sha256), record)
-    with suppress(OSError):
+    with suppress(OSError, RefitError):
         if manifest_inside(wheel):
             save_document(_beside(wheel), record)
 

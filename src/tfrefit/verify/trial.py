@@ -14,26 +14,19 @@ from pathlib import Path
 from tfrefit.build.manifest import Manifest
 from tfrefit.core.checks import Check, Status, failures
 from tfrefit.core.console import say
-from tfrefit.core.data import load_table
 from tfrefit.core.documents import fingerprint, from_plain
 from tfrefit.core.environments import create_environment, install, interpreter_of, isolated_variables
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import locked, remove_tree
 from tfrefit.core.home import Area
 from tfrefit.core.process import Command, stream
-from tfrefit.core.versions import short, within
+from tfrefit.core.versions import short
 from tfrefit.explain.logs import explain_file
 from tfrefit.machine.model import Python
+from tfrefit.wheel.caps import caps_for
 from tfrefit.wheel.inspection import Inspection
 
 _PROBE = Path(__file__).with_name("probes") / "probe.py"
-
-
-def _extra_requirements(inspection: Inspection) -> list[str]:
-    table = load_table("test-requirements", dict[str, list[str]])
-    return [
-        cap for releases, caps in table.items() if within(inspection.needs.version, releases) for cap in caps
-    ]
 
 
 def _death(code: int) -> str:
@@ -90,16 +83,17 @@ def _scratch_for(wheel: Path) -> Iterator[Path]:
 
 
 def try_wheel(wheel: Path, inspection: Inspection, manifest: Manifest | None, python: Python) -> list[Check]:
-    extras = [] if manifest and manifest.rehearsal else _extra_requirements(inspection)
+    caps = caps_for(inspection.needs.version, inspection.requires, python.version)
+    sources = [] if inspection.requires else ["--no-index"]  # A rehearsal is tested with no network.
     with _scratch_for(wheel) as scratch:
         started = time.monotonic()
         say(f"Installing {wheel.name} into a fresh environment")
         create_environment(scratch / "env", python.path, python.version)
         try:
-            install(scratch / "env", python.version, [str(wheel), *extras])
+            install(scratch / "env", python.version, [*sources, str(wheel), *caps])
         except RefitError as error:
             return [Check("install", Status.FAILED, str(error))]
-        detail = f"for {python.path}" + (f", with {' '.join(extras)}" if extras else "")
+        detail = f"for {python.path}" + (f", with {' '.join(caps)}" if caps else "")
         installed = Check("install", Status.PASSED, detail, round(time.monotonic() - started, 2))
         log = Area.LOGS.path / f"{time.strftime('%Y%m%d-%H%M%S')}-{scratch.name}.log"
         log.unlink(missing_ok=True)

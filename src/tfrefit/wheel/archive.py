@@ -59,19 +59,30 @@ def _check_limits(members: list[zipfile.ZipInfo], size: int) -> None:
             raise Malformed(f"{member.filename} lies outside the file")
 
 
+def _members(file: BinaryIO) -> dict[str, zipfile.ZipInfo]:
+    with zipfile.ZipFile(file) as directory:
+        listed = directory.infolist()
+    _check_limits(listed, file.seek(0, io.SEEK_END))
+    members: dict[str, zipfile.ZipInfo] = {}
+    for member in listed:
+        name = _DATA_DIRECTORY.sub("", member.filename)
+        if not member.is_dir() and members.setdefault(name, member) is not member:
+            raise Malformed(f"it holds {name} twice")
+    return members
+
+
 class WheelArchive(Package):
     remedy = _REMEDY
 
     def __init__(self, origin: Path, file: BinaryIO) -> None:
         self.origin, self._file = origin, file
-        with zipfile.ZipFile(file) as directory:
-            listed = directory.infolist()
-        _check_limits(listed, file.seek(0, io.SEEK_END))
-        self.members: dict[str, zipfile.ZipInfo] = {}
-        for member in listed:
-            name = _DATA_DIRECTORY.sub("", member.filename)
-            if not member.is_dir() and self.members.setdefault(name, member) is not member:
-                raise Malformed(f"it holds {name} twice")
+        try:
+            self.members = _members(file)
+        except Malformed as error:
+            raise RefitError(f"{origin} cannot be read as a wheel: {error}.", _REMEDY) from error
+        except (zipfile.BadZipFile, ValueError, NotImplementedError, OverflowError, OSError) as error:
+            cause = f"{origin} is not a whole wheel: it is cut short, damaged or no zip file ({error})."
+            raise RefitError(cause, _REMEDY) from error
         self.sizes = {name: member.file_size for name, member in self.members.items()}
 
     def _start(self, member: zipfile.ZipInfo) -> int:
@@ -114,13 +125,7 @@ def open_wheel(path: Path) -> Iterator[WheelArchive]:
         reason = "is not a wheel file" if path.exists() else "does not exist"
         raise RefitError(f"{path} {reason}.", "Give the path of a .whl file.")
     with _ZipFileOnDisk(path) as file:
-        try:
-            archive = WheelArchive(path, file)
-        except Malformed as error:
-            raise RefitError(f"{path} cannot be read as a wheel: {error}.", _REMEDY) from error
-        except (zipfile.BadZipFile, ValueError, NotImplementedError, OverflowError, OSError) as error:
-            raise RefitError(f"{path} is cut short, damaged or no zip file ({error}).", _REMEDY) from error
-        yield archive
+        yield WheelArchive(path, file)
 
 
 def _entry(name: str, mode: int) -> zipfile.ZipInfo:

@@ -27,8 +27,9 @@ from tfrefit.wheel.claims import (
     uses_dll_suffixes,
 )
 from tfrefit.wheel.evidence import cuda_version_in
+from tfrefit.wheel.identity import with_local_version
 from tfrefit.wheel.inspection import Inspection, doubts_about_config, inspect_package
-from tfrefit.wheel.repack import repack, with_local_version
+from tfrefit.wheel.repack import repack
 
 _FLAG_FOR = {"cuda_compute": "--compute LIST", "cudnn": "--cudnn DIR", "cuda": "--cuda DIR"}
 

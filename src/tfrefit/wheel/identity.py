@@ -21,12 +21,7 @@ class Identity:
     package: str  # What to import.
     pythons: tuple[Version, ...]
     platforms: tuple[str, ...]
-
-
-def header_values(text: str, name: str) -> list[str]:
-    """From METADATA or WHEEL. A description follows the first empty line."""
-    headers = re.split(r"\r?\n\r?\n", text, maxsplit=1)[0]
-    return re.findall(rf"(?im)^{name}:[ \t]*(\S+)", headers)
+    requires: tuple[str, ...]
 
 
 def _version_in_headers(package: Package) -> str:
@@ -39,17 +34,35 @@ def _tags(package: Package) -> list[list[str]]:
     """pip goes by the file's name, and old releases have other tags inside."""
     with suppress(InvalidWheelFilename, InvalidVersion):
         return [str(tag).split("-") for tag in parse_wheel_filename(package.origin.name)[3]]
-    listed = header_values(package.text(package.metadata_file("WHEEL")), "Tag")
-    return [tag.split("-") for tag in listed if tag.count("-") == 2]
+    listed = package.headers("WHEEL").get_all("Tag", [])
+    return [tag.strip().split("-") for tag in listed if tag.count("-") == 2]
+
+
+def requirements_of(package: Package) -> tuple[str, ...]:
+    return tuple(package.headers("METADATA").get_all("Requires-Dist", ()))
+
+
+def names_variant(version: Version, variant: str) -> bool:
+    """Our variant ends the local version. A vendor's own part may come before it."""
+    return f".{version.local}".endswith(f".{variant}")
+
+
+def with_local_version(version: Version, variant: str) -> Version:
+    ours = version_or_none(f"{version.public}+{variant}")
+    if ours is None:
+        raise RefitError(
+            f"{variant!r} is not a local version.", "Use letters, digits and dots, like cu122.sm86."
+        )
+    if version.local in (None, "selfbuilt"):  # Upstream's mark on any unofficial build, which ours replaces.
+        return ours
+    return version if names_variant(version, str(ours.local)) else Version(f"{version}.{ours.local}")
 
 
 def read_identity(package: Package) -> Identity:
     importable = package.build_info_name().partition("/")[0].removesuffix("_core")
-    metadata = package.text(package.metadata_file("METADATA"))
-    name = next(iter(header_values(metadata, "Name")), importable)
-    version = version_or_none(
-        next(iter(header_values(metadata, "Version")), "") or _version_in_headers(package)
-    )
+    metadata = package.headers("METADATA")
+    name = metadata.get("Name", "").strip() or importable
+    version = version_or_none(metadata.get("Version") or _version_in_headers(package))
     if version is None or not re.fullmatch(r"[\w.-]+", name):
         raise RefitError(f"{package.origin} has no METADATA with a valid name and version.", package.remedy)
     tags = _tags(package)
@@ -60,4 +73,5 @@ def read_identity(package: Package) -> Identity:
         importable,
         tuple(sorted({Version(f"{match[1]}.{match[2]}") for match in exact if match})),
         tuple(sorted({platform for _, _, platform in tags})),
+        requirements_of(package),
     )

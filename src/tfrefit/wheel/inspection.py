@@ -43,6 +43,7 @@ class Inspection:
     claims: tuple[Claim, ...]
     contradictions: tuple[str, ...]
     evidence: Evidence
+    requires: tuple[str, ...] = ()  # Its Requires-Dist.
 
 
 @dataclass(frozen=True)
@@ -154,9 +155,8 @@ def inspect_package(package: Package) -> Inspection:
         run_paths=run_paths(evidence),
     )
     contradictions = (*map(str, wrong), *edits)
-    return Inspection(
-        identity.package, _with_stated(package, needs), values, claims, contradictions, evidence
-    )
+    needs = _with_stated(package, needs)
+    return Inspection(identity.package, needs, values, claims, contradictions, evidence, identity.requires)
 
 
 def inspect_wheel(path: Path) -> Inspection:

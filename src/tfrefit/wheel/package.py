@@ -7,6 +7,8 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from email.message import Message
+from email.parser import HeaderParser
 from pathlib import Path
 from typing import BinaryIO
 
@@ -75,6 +77,10 @@ class Package(ABC):
         """A file of the package's own .dist-info, not of one that it vendors."""
         name = self.find(f".dist-info/{file}")
         return name if name and name.count("/") == 1 else None
+
+    def headers(self, file: str) -> Message:
+        """Those of METADATA or WHEEL. Empty where there is no such file."""
+        return HeaderParser().parsestr(self.text(self.metadata_file(file)))
 
     def build_info_name(self) -> str:
         name = self.find(f"/{BUILD_INFO}")

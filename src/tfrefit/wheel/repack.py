@@ -14,20 +14,10 @@ from packaging.version import InvalidVersion, Version
 
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import atomic_file
-from tfrefit.core.versions import version_or_none
 from tfrefit.wheel.archive import WheelArchive, add_member, copy_member
 from tfrefit.wheel.record import SIGNATURES, Entry, entry_for, read_record, render_record
 
 _PORTABLE_TAG = re.compile(r"(?:many|musl)linux(?:1|2010|2014|_[0-9]+_[0-9]+)_")
-
-
-def with_local_version(version: Version, local: str) -> Version:
-    labelled = version_or_none(f"{version.public}+{local}")
-    if labelled is None:
-        raise RefitError(
-            f"{local!r} is not a local version.", "Use letters, digits and dots, like cu122.sm86."
-        )
-    return labelled
 
 
 def _plain_platforms(tags: str) -> str:

@@ -61,7 +61,7 @@ def test_a_failed_download_gives_pips_reason(plan, index):
 
 
 def test_nothing_is_downloaded_offline_or_where_it_has_no_use(plan, tmp_path, monkeypatch):
-    monkeypatch.setattr(headers, "run", lambda *words, **options: pytest.fail("pip was run"))
+    monkeypatch.setattr(headers, "pip_download", lambda *words, **options: pytest.fail("pip was run"))
     assert "offline bundle" in only_check(replace(plan, offline=tmp_path))
     (plan.workspace / SOURCES.host[0]).unlink()
     assert "the tree has none" in only_check(plan)

@@ -166,6 +166,15 @@ def test_a_build_names_its_wheel_and_drops_the_manylinux_claim(tmp_path, out):
     assert record_problems(copy) == []
 
 
+def test_a_vendors_local_version_stays_before_ours_once(tmp_path, out):
+    wheel = write_wheel(tmp_path, recent_linux_files(), version="2.14.1+nv23.03")
+    once = rewrite_wheel(wheel, out, local_version="cu118.sm86")
+    twice = rewrite_wheel(once, tmp_path / "again", local_version="cu118.sm86")
+    assert once.name == twice.name == "tensorflow-2.14.1+nv23.3.cu118.sm86-cp311-cp311-linux_x86_64.whl"
+    assert str(inspect_wheel(twice).needs.version) == "2.14.1+nv23.3.cu118.sm86"
+    assert record_problems(twice) == []
+
+
 def test_the_bytes_depend_on_neither_order_nor_time(tmp_path):
     wheel = write_wheel(tmp_path, recent_linux_files())
     shuffled = tmp_path / "shuffled" / wheel.name
