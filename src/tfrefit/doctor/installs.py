@@ -5,10 +5,9 @@ from __future__ import annotations
 from packaging.version import Version
 
 from tfrefit.core.versions import short, within
-from tfrefit.doctor.model import Finding
-from tfrefit.doctor.rules import rules
+from tfrefit.doctor.model import Finding, rules
 from tfrefit.machine import layouts, nvidia
-from tfrefit.machine.model import Component, CudaToolkit, Machine
+from tfrefit.machine.model import Component, CudaToolkit, Machine, OperatingSystem
 from tfrefit.machine.view import FileView
 from tfrefit.wheel.model import Needs
 
@@ -35,16 +34,26 @@ def describe_toolkits(machine: Machine) -> str:
     return " and ".join(f"CUDA {short(one.version)} in {one.root}" for one in machine.toolkits) or "no CUDA"
 
 
-def _minor_complaint(needs: Needs, loaded: Version) -> str | None:
-    if not needs.cudnn or len(needs.cudnn.release) < 2 or len(loaded.release) < 2:
-        return None
-    if within(needs.version, rules().needs_same_cudnn_minor):
-        return f"cuDNN {short(needs.cudnn)} exactly" if loaded.minor != needs.cudnn.minor else None
-    return (
-        f"cuDNN {short(needs.cudnn)} or a later {loaded.major}.x"
-        if loaded.minor < needs.cudnn.minor
-        else None
-    )
+def is_older(installed: Version, built: Version) -> bool:
+    """A later minor release of CUDA keeps every function; an earlier one may lack some."""
+    return installed.release[:2] < built.release[:2]
+
+
+def cuda_serves(built: Version, installed: Version, os: OperatingSystem) -> bool:
+    is_same_name = nvidia.library_file("cudart", built, os) == nvidia.library_file("cudart", installed, os)
+    return is_same_name and not is_older(installed, built)
+
+
+def cudnn_serves(built: Version, installed: Version, tensorflow: Version | None) -> bool:
+    """TensorFlow's own check at start-up; with no release, the most lenient of them.
+
+    Where only a library's name is known, the major version decides.
+    """
+    if built.major != installed.major or 1 in (len(built.release), len(installed.release)):
+        return built.major == installed.major
+    if tensorflow and within(tensorflow, rules().needs_same_cudnn_minor):
+        return built.minor == installed.minor
+    return built.minor <= installed.minor
 
 
 def is_for_other_cuda(needs: Needs, cudnn: Component) -> bool:
@@ -56,7 +65,11 @@ def cudnn_flaw(needs: Needs, cudnn: Component | None, view: FileView) -> Finding
     """What is wrong with a cuDNN whose file has the right name."""
     if cudnn is None:
         return None
-    if wanted := _minor_complaint(needs, cudnn.version):
+    if needs.cudnn and not cudnn_serves(needs.cudnn, cudnn.version, needs.version):
+        is_exact = within(needs.version, rules().needs_same_cudnn_minor)
+        wanted = (
+            f"cuDNN {short(needs.cudnn)} {'exactly' if is_exact else f'or a later {needs.cudnn.major}.x'}"
+        )
         return Finding("cudnn-version", f"It needs {wanted}, and finds {describe_cudnn(cudnn, view)}.")
     if needs.cuda and is_for_other_cuda(needs, cudnn):
         text = f"It uses CUDA {short(needs.cuda)}, and finds {describe_cudnn(cudnn, view)}."

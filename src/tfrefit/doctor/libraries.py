@@ -14,10 +14,10 @@ from tfrefit.doctor.installs import (
     describe_cudnn,
     describe_toolkits,
     is_for_other_cuda,
+    is_older,
     toolkit_of,
 )
-from tfrefit.doctor.model import Finding, Outcome, not_checked, passed
-from tfrefit.doctor.rules import rules
+from tfrefit.doctor.model import Finding, Outcome, not_checked, passed, rules
 from tfrefit.doctor.search import Search
 from tfrefit.machine import nvidia
 from tfrefit.machine.model import Machine
@@ -102,7 +102,7 @@ def _loaded_cuda(needs: Needs, paths: list[str], search: Search, machine: Machin
     older = [
         one
         for one in toolkits.values()
-        if needs.cuda and one.version.major == needs.cuda.major and one.version.minor < needs.cuda.minor
+        if needs.cuda and one.version.major == needs.cuda.major and is_older(one.version, needs.cuda)
     ]
     if older and needs.cuda:
         text = (

@@ -1,4 +1,4 @@
-"""What doctor finds, and what it advises."""
+"""What doctor knows, what it finds, and what it advises."""
 
 from __future__ import annotations
 
@@ -6,9 +6,25 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tfrefit.core.checks import Check, Status
+from tfrefit.core.data import load_table
 
 # Findings that neither call for another release or a rebuild, nor speak against one.
 CURED_BY_HAND = frozenset({"no-driver", "driver-stub", "gpus-hidden", "msvc-runtime", "build-info"})
+
+
+@dataclass(frozen=True)
+class Rules:
+    """configs/doctor.toml."""
+
+    has_cuda_extra: str
+    inherits_rpath: str
+    needs_same_cudnn_minor: str
+    cudnn_with_zlibwapi: str
+    optional_libraries: frozenset[str]
+
+
+def rules() -> Rules:
+    return load_table("doctor", Rules)
 
 
 @dataclass(frozen=True)
@@ -19,6 +35,11 @@ class Finding:
     path_fix: tuple[str, ...] = ()  # Directories that cure it when searched first.
     advice: str | None = None  # A cure by hand that keeps the wheel and the toolkit.
     libraries: tuple[str, ...] = ()  # Those that are not found, in the order of loading.
+
+    @property
+    def is_cured_by_hand(self) -> bool:
+        """Whether its advice keeps the wheel, the toolchain and the driver as they are."""
+        return self.kind in CURED_BY_HAND or (self.kind == "shadowed" and self.advice is not None)
 
 
 Outcome = Finding | Check

@@ -10,13 +10,13 @@ from packaging.version import Version
 from tfrefit.core.settings import Settings
 from tfrefit.core.versions import join_capabilities, short
 from tfrefit.doctor import shell
-from tfrefit.doctor.examination import Patient, Prospect, prospect_of
+from tfrefit.doctor.fit import Examination, examine
 from tfrefit.doctor.model import CURED_BY_HAND, Finding, Remedy
 from tfrefit.doctor.releases import nearness
-from tfrefit.machine.choose import choose
-from tfrefit.machine.model import Toolchain
+from tfrefit.machine.model import Machine, Toolchain
+from tfrefit.machine.snapshot import Snapshot
 from tfrefit.plan.decide import decide
-from tfrefit.plan.installs import pairs_that_build
+from tfrefit.plan.installs import pairs_that_build, toolchain_for
 from tfrefit.plan.model import Recipe
 from tfrefit.plan.needs import needs_of
 from tfrefit.plan.releases import known_tags, latest_versions
@@ -33,7 +33,7 @@ def _tags(wanted: Version) -> list[str]:
     return list(dict.fromkeys([own] * (own in known_tags()) + [f"v{version}" for version in latest]))
 
 
-def _remedy(settings: Settings, recipe: Recipe, prospect: Prospect, wanted: Needs) -> Remedy:
+def _remedy(settings: Settings, recipe: Recipe, seen: Examination, wanted: Needs) -> Remedy:
     os = recipe.os
     flags = ["--tag", recipe.tag, "--cuda", str(settings.cuda), "--cudnn", str(settings.cudnn)]
     flags += ["--compute", join_capabilities(recipe.capabilities), "--python", recipe.python.path]
@@ -43,10 +43,10 @@ def _remedy(settings: Settings, recipe: Recipe, prospect: Prospect, wanted: Need
         f"Rebuild {recipe.version}{'' if is_same else ', the nearest release that can be built here,'} for "
         f"CUDA {short(recipe.cuda.version)} and cuDNN {recipe.cudnn.version} ({recipe.verdict.value}; "
         "it takes hours), and install the wheel that `build` names.",
-        shell.path_step(prospect, os),
-        *(f"Also: {one.advice}" if one.advice else f"Beware: {one.text}" for one in prospect.obstacles),
+        shell.path_step(seen, os),
+        *(f"Also: {one.advice}" if one.advice else f"Beware: {one.text}" for one in seen.obstacles),
     ]
-    script = shell.path_fix(prospect, os) + script if not prospect.ignores_path else script
+    script = shell.path_fix(seen, os) + script if not seen.ignores_path else script
     return Remedy("rebuild", " ".join(filter(None, sentences)), *script.variants, str(recipe.version))
 
 
@@ -60,22 +60,22 @@ def _refusal(toolchain: Toolchain, settings: Settings) -> list[str]:
 
 
 def rebuild_remedy(
-    wanted: Needs, obstacles: list[Finding], patient: Patient
+    wanted: Needs, obstacles: list[Finding], snapshot: Snapshot, machine: Machine
 ) -> tuple[Remedy | None, list[str]]:
     """Each candidate's wheel is put to doctor's own rules: one that cures nothing is not offered."""
     useless = ["A rebuild does not help: its wheel would meet the same trouble."]
     troubles = {obstacle.kind for obstacle in obstacles} - CURED_BY_HAND
     if not troubles:
         return None, useless
-    machine, tags = patient.machine, _tags(wanted.version)
+    tags = _tags(wanted.version)
     toolchains = list(islice(pairs_that_build(machine), _MOST_TOOLCHAINS))
-    refusal = _refusal(choose(machine, Settings()), Settings(tag=tags[0]))
+    refusal = _refusal(toolchain_for(machine, Settings(tag=tags[0])), Settings(tag=tags[0]))
     for tag in tags:
         candidates = []
         for settings, toolchain in toolchains:
             if not judge(toolchain, replace(settings, tag=tag)).problems:
                 recipe = decide(toolchain, replace(settings, tag=tag))
-                candidates.append((settings, recipe, prospect_of(needs_of(recipe), patient)))
+                candidates.append((settings, recipe, examine(needs_of(recipe), snapshot, machine)))
         helpful = [one for one in candidates if troubles - {obstacle.kind for obstacle in one[2].obstacles}]
         if helpful:
             best = min(helpful, key=lambda one: len(one[2].obstacles))

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Any
 
 from packaging.version import Version
 
 from tfrefit.core.versions import within
-from tfrefit.doctor.rules import rules
+from tfrefit.doctor.model import rules
 from tfrefit.machine import layouts
-from tfrefit.machine.snapshot import Snapshot
+from tfrefit.machine.model import OperatingSystem
+from tfrefit.machine.snapshot import FORMAT, Snapshot
 from tfrefit.machine.view import FileView
 from tfrefit.wheel.model import NeededLibrary, Needs
 
@@ -18,12 +20,22 @@ _IGNORES_PATH_AT_IMPORT = Version("3.8")
 _USUAL_LD_CONF = ("/usr/local/lib", "/usr/lib/wsl/lib")
 
 
+@lru_cache(maxsize=256)
+def _view(os: OperatingSystem, *tables: tuple[tuple[str, Any], ...]) -> FileView:
+    """Cached, since a machine is examined many times, and a lab's machines are copies of a few disks."""
+    env, files, links = map(dict, tables)
+    return FileView(Snapshot(FORMAT, os, env=env, files=files, links=links))
+
+
 class Search:
     """The loader of one machine as one wheel meets it. `first` tries out a path fix."""
 
-    def __init__(self, snapshot: Snapshot, view: FileView, needs: Needs, first: tuple[str, ...] = ()) -> None:
-        self.snapshot, self.view, self.needs, self.first = snapshot, view, needs, first
-        self.variable = "PATH" if view.windows else "LD_LIBRARY_PATH"
+    def __init__(self, snapshot: Snapshot, needs: Needs, first: tuple[str, ...] = ()) -> None:
+        self.snapshot, self.needs, self.first = snapshot, needs, first
+        self.variable = "PATH" if snapshot.os == "windows" else "LD_LIBRARY_PATH"
+        env = (pair for pair in snapshot.env.items() if pair[0].upper() in (self.variable, "SYSTEMROOT"))
+        tables = (env, snapshot.files.items(), snapshot.links.items())
+        self.view = view = _view(snapshot.os, *map(tuple, tables))
         self.listed = view.search_path(self.variable)
         # An unset LD_LIBRARY_PATH is usual, so there only a snapshot with no variables leaves it open.
         self.knows_path = bool(self.listed if view.windows else snapshot.env or snapshot.ld_conf is not None)

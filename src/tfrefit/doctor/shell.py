@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tfrefit.doctor.examination import Prospect
+from tfrefit.doctor.fit import Examination
 from tfrefit.machine.model import OperatingSystem
 
 
@@ -53,27 +53,27 @@ def command(words: Sequence[str], os: OperatingSystem) -> Script:
     return Script((" ".join(map(_cmd_word, words)),), (call + powershell,))
 
 
-def path_fix(prospect: Prospect, os: OperatingSystem) -> Script:
-    if not prospect.folders:
+def path_fix(seen: Examination, os: OperatingSystem) -> Script:
+    if not seen.folders:
         return Script()
     if os != "windows":
         # An empty entry would put the working directory on the search path.
-        folders = shlex.quote(":".join(prospect.folders))
+        folders = shlex.quote(":".join(seen.folders))
         return Script((f'export LD_LIBRARY_PATH={folders}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"',))
-    if prospect.ignores_path:
-        lines = tuple(f"import os; os.add_dll_directory({folder!r})" for folder in prospect.folders)
+    if seen.ignores_path:
+        lines = tuple(f"import os; os.add_dll_directory({folder!r})" for folder in seen.folders)
         return Script(lines, lines)
-    folders = ";".join(prospect.folders).replace('"', "")
+    folders = ";".join(seen.folders).replace('"', "")
     return Script(
         (f'set "PATH={folders};%PATH%"',), (f"$env:PATH = {_powershell_text(folders + ';')} + $env:PATH",)
     )
 
 
-def path_step(prospect: Prospect, os: OperatingSystem) -> str:
+def path_step(seen: Examination, os: OperatingSystem) -> str:
     """The path fix in words, or nothing if there is none."""
-    if not prospect.folders:
+    if not seen.folders:
         return ""
-    folders = " and ".join(prospect.folders)
-    if prospect.ignores_path:
+    folders = " and ".join(seen.folders)
+    if seen.ignores_path:
         return f"In Python, before importing TensorFlow, add {folders} as a DLL directory."
     return f"Put {folders} first on {'PATH' if os == 'windows' else 'LD_LIBRARY_PATH'}."

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 from tfrefit.core.settings import Settings
-from tfrefit.core.versions import join_capabilities
+from tfrefit.core.versions import Capability, join_capabilities
 from tfrefit.fleet.fit import Offer, Platform, Target, series
-from tfrefit.machine.choose import choose
 from tfrefit.machine.model import Machine, Toolchain
 from tfrefit.plan.decide import decide
+from tfrefit.plan.installs import toolchain_for
 from tfrefit.plan.model import Recipe
 
 
@@ -25,19 +26,30 @@ class Builder:
         """Builders with one offer and one likeness accept and refuse the same builds."""
         toolchain, machine = self.toolchain, self.toolchain.machine
         assert toolchain.cuda and toolchain.cudnn
-        installs = (toolchain.cuda.root, toolchain.cudnn.root, toolchain.cudnn.version)
+        # Where there are several cuDNNs, all the installs bear on which one is taken.
+        others = (machine.cudnns, *(kit.root for kit in machine.toolkits)) if machine.cudnns[1:] else ()
+        installs = (toolchain.cuda.root, toolchain.cudnn.root, toolchain.cudnn.version, others)
         return (*installs, machine.compilers, machine.python, machine.msys2_bash)
 
 
-def builders_on(name: str, machine: Machine, settings: Settings) -> Iterator[Builder]:
-    """One for each toolkit that can build, whether or not the machine has a GPU."""
-    roots = [toolkit.root for toolkit in machine.toolkits if not toolkit.lacks]
-    several = len(roots) > 1 and not settings.cuda
-    for choices in [replace(settings, cuda=root) for root in roots] if several else [settings]:
-        toolchain = choose(machine, choices)
-        if toolchain.cuda and toolchain.cudnn and not toolchain.problems:
-            cuda, cudnn = series(toolchain.cuda.version), series(toolchain.cudnn.version)
-            yield Builder(name, toolchain, Offer(Platform.of(machine), cuda, cudnn, machine.glibc))
+def builders_on(name: str, machine: Machine) -> Iterator[Builder]:
+    """Each whole CUDA with each whole cuDNN, GPU or none. `toolchain_of` says which pairs a release uses."""
+    for cuda, cudnn in product(machine.toolkits, machine.cudnns):
+        if not (cuda.lacks or cudnn.lacks):
+            offer = Offer(Platform.of(machine), series(cuda.version), series(cudnn.version), machine.glibc)
+            yield Builder(name, Toolchain(machine, cuda, cudnn), offer)
+
+
+def toolchain_of(builder: Builder, settings: Settings) -> Toolchain | None:
+    """What `configure` chooses there, given the builder's CUDA. None if that is another pair."""
+    pair = builder.toolchain
+    assert pair.cuda
+    chosen = toolchain_for(pair.machine, replace(settings, cuda=settings.cuda or pair.cuda.root))
+    return chosen if (chosen.cuda, chosen.cudnn) == (pair.cuda, pair.cudnn) else None
+
+
+def capabilities_of(targets: Iterable[Target]) -> tuple[Capability, ...]:
+    return tuple(sorted({capability for target in targets for capability in target.demand.capabilities}))
 
 
 def common_cpu_flags(targets: Sequence[Target]) -> frozenset[str]:
@@ -45,13 +57,11 @@ def common_cpu_flags(targets: Sequence[Target]) -> frozenset[str]:
     return frozenset.intersection(*map(frozenset, {target.machine.cpu_flags or () for target in targets}))
 
 
-def recipe_for(builder: Builder, targets: Sequence[Target], settings: Settings) -> Recipe:
+def recipe_for(toolchain: Toolchain, targets: Sequence[Target], settings: Settings) -> Recipe:
     """For all the targets' GPUs. The builder's CPU flags count too, since it runs what it compiles."""
-    machine = builder.toolchain.machine
-    flags = tuple(sorted(common_cpu_flags(targets).intersection(machine.cpu_flags or ())))
-    compute = tuple(sorted({capability for target in targets for capability in target.demand.capabilities}))
-    toolchain = replace(builder.toolchain, machine=replace(machine, cpu_flags=flags, gpus=()))
-    return decide(toolchain, replace(settings, compute=compute, cpu_flags=None))
+    flags = tuple(sorted(common_cpu_flags(targets).intersection(toolchain.machine.cpu_flags or ())))
+    toolchain = replace(toolchain, machine=replace(toolchain.machine, cpu_flags=flags, gpus=()))
+    return decide(toolchain, replace(settings, compute=capabilities_of(targets), cpu_flags=None))
 
 
 def command_for(recipe: Recipe) -> list[str]:

@@ -10,16 +10,16 @@ from tfrefit.core.checks import Status, failures
 from tfrefit.core.console import say
 from tfrefit.core.errors import RefitError, Refusal
 from tfrefit.core.settings import Settings
-from tfrefit.fleet.builders import Builder, builders_on, recipe_for
-from tfrefit.fleet.fit import doctors_opinion, mismatch
+from tfrefit.fleet.builders import Builder, builders_on, capabilities_of, recipe_for, toolchain_of
+from tfrefit.fleet.fit import mismatch, opinion_on
 from tfrefit.fleet.model import Built, FleetPlan, PlannedWheel, counted
-from tfrefit.machine.choose import choose
-from tfrefit.machine.model import Machine
+from tfrefit.machine.model import Machine, Toolchain
 from tfrefit.machine.resolve import resolve
 from tfrefit.machine.snapshot import snapshot_for
 from tfrefit.pipeline.build import build
 from tfrefit.pipeline.configure import configure
 from tfrefit.pipeline.test import test
+from tfrefit.plan.installs import toolchain_for
 from tfrefit.plan.model import Recipe
 from tfrefit.plan.needs import needs_of
 from tfrefit.verify.record import load_record
@@ -38,27 +38,30 @@ def _this_host(wheel: PlannedWheel, settings: Settings) -> Machine:
     return machine
 
 
-def _recipe_with(builder: Builder, wheel: PlannedWheel, settings: Settings) -> Recipe:
+def _recipe_with(builder: Builder, toolchain: Toolchain, wheel: PlannedWheel, settings: Settings) -> Recipe:
     for target in wheel.targets:
         if obstacle := mismatch(builder.offer, target, "This host has"):
             raise _CannotBuildHere(obstacle)
     try:
-        recipe = recipe_for(builder, wheel.targets, settings)
+        recipe = recipe_for(toolchain, wheel.targets, settings)
     except Refusal as refusal:
         raise _CannotBuildHere(" ".join(problem.cause for problem in refusal.problems)) from refusal
     for target in wheel.targets:
-        opinion = doctors_opinion(needs_of(recipe), target)
-        if opinion.fit < doctors_opinion(needs_of(wheel.recipe), target).fit:
+        opinion = opinion_on(needs_of(recipe), target)
+        if opinion.fit < opinion_on(needs_of(wheel.recipe), target).fit:
             raise _CannotBuildHere(f"This host's wheel would not serve {target.name}: {opinion.remarks[0]}")
     return recipe
 
 
 def settings_for(wheel: PlannedWheel, host: Machine, settings: Settings) -> Settings:
     """What makes this host build a wheel that serves all the planned wheel's machines."""
+    settings = replace(settings, compute=capabilities_of(wheel.targets), cpu_flags=())
     obstacles = []
-    for builder in builders_on(host.name, host, settings):
+    for builder in builders_on(host.name, host):
+        if not (toolchain := toolchain_of(builder, settings)):
+            continue
         try:
-            recipe = _recipe_with(builder, wheel, settings)
+            recipe = _recipe_with(builder, toolchain, wheel, settings)
         except _CannotBuildHere as obstacle:
             obstacles.append(str(obstacle))
             continue
@@ -66,10 +69,10 @@ def settings_for(wheel: PlannedWheel, host: Machine, settings: Settings) -> Sett
             settings,
             cuda=settings.cuda or recipe.cuda.root,
             python=recipe.python.path,
-            compute=recipe.capabilities,
             cpu_flags=recipe.cpu_flags,
         )
-    raise _CannotBuildHere(" ".join(obstacles or [each.cause for each in choose(host, settings).problems]))
+    obstacles = obstacles or [problem.cause for problem in toolchain_for(host, settings).problems]
+    raise _CannotBuildHere(" ".join(dict.fromkeys(obstacles)))
 
 
 def _build_and_test(settings: Settings) -> Built:

@@ -1,24 +1,26 @@
-"""Whether a wheel serves a machine: a quick comparison of versions first, and then the doctor's word."""
+"""Which wheels are worth examining for a machine of a lab. The verdict itself is `doctor.fit.examine`'s.
+
+The rules here are stricter than that in one point: a lab's own wheel is never given to a machine with an
+older CUDA than its builder's. That only mostly works, and the lab can build one that always does.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from packaging.version import Version
 
 from tfrefit.core.versions import Capability, join_capabilities
-from tfrefit.doctor.diagnosis import findings
+from tfrefit.doctor.fit import Fit, examine, findings_in
+from tfrefit.doctor.installs import cuda_serves, cudnn_serves
 from tfrefit.machine import nvidia
 from tfrefit.machine.model import Machine, OperatingSystem
 from tfrefit.machine.snapshot import Snapshot
 from tfrefit.wheel.model import Needs
 from tfrefit.wheel.official import official_needs
-
-_CAVEATS = ("ptx-only", "older-cuda")  # Findings that the doctor lets pass, and a fitting build avoids.
 
 
 @cache
@@ -73,19 +75,6 @@ class Target:
         )
 
 
-@cache
-def _cuda_suits(built: Version, installed: tuple[Version, ...], os: OperatingSystem) -> bool:
-    """A later minor release keeps the library's name and its functions; an earlier one may lack some."""
-    runtime = nvidia.library_file("cudart", built, os)
-    return any(built <= each and nvidia.library_file("cudart", each, os) == runtime for each in installed)
-
-
-@cache
-def _cudnn_suits(built: Version, installed: tuple[Version, ...]) -> bool:
-    """TensorFlow's own check at start-up. Where only a library's name is known, the major decides."""
-    return any(each.major == built.major and (len(each.release) == 1 or built <= each) for each in installed)
-
-
 class Rule(NamedTuple):
     fact: str  # The one field of a demand that the rule looks at.
     holds: Callable[[Offer, Any], bool]
@@ -94,8 +83,12 @@ class Rule(NamedTuple):
 RULES: Mapping[str, Rule] = {
     "OS": Rule("platform", lambda offer, platform: offer.platform[:2] == platform[:2]),
     "Python": Rule("platform", lambda offer, platform: offer.platform.python == platform.python),
-    "CUDA": Rule("cudas", lambda offer, cudas: _cuda_suits(offer.cuda, cudas, offer.platform.os)),
-    "cuDNN": Rule("cudnns", lambda offer, cudnns: _cudnn_suits(offer.cudnn, cudnns)),
+    "CUDA": Rule(
+        "cudas", lambda offer, cudas: any(cuda_serves(offer.cuda, one, offer.platform.os) for one in cudas)
+    ),
+    "cuDNN": Rule(
+        "cudnns", lambda offer, cudnns: any(cudnn_serves(offer.cudnn, one, None) for one in cudnns)
+    ),
     "glibc": Rule("glibc", lambda offer, glibc: not (offer.glibc and glibc) or offer.glibc <= glibc),
     "GPU": Rule("capabilities", lambda offer, gpus: all(nvidia.can_target(offer.cuda, gpu) for gpu in gpus)),
 }
@@ -124,41 +117,43 @@ def in_words(side: Offer | Demand) -> dict[str, str]:
 
 
 def mismatch(offer: Offer, target: Target, lead_in: str) -> str | None:
-    """The first broken rule, as a sentence."""
+    """The first rule that keeps a finished wheel from the machine, as a sentence."""
     rule = first_broken_rule(offer, target.demand)
-    if rule is None:
+    # A finished wheel may hold code that runs on a GPU newer than its nvcc.
+    if rule is None or rule == "GPU":
         return None
-    offered = "CUDA" if rule == "GPU" else rule
-    ours, theirs = in_words(offer)[offered], in_words(target.demand)[rule]
-    return f"{lead_in} {offered} {ours}, and {target.name} has {rule} {theirs}."
-
-
-class Fit(IntEnum):
-    NONE = 0
-    WITH_CAVEATS = 1  # After a fix of the search path, or with a finding that another wheel would not have.
-    AS_IT_IS = 2
+    ours, theirs = in_words(offer)[rule], in_words(target.demand)[rule]
+    return f"{lead_in} {rule} {ours}, and {target.name} has {rule} {theirs}."
 
 
 @dataclass(frozen=True)
 class Opinion:
+    """As much of an examination as a plan keeps."""
+
     fit: Fit
     remarks: tuple[str, ...]
+    misfits: tuple[str, ...] = ()  # The kinds of finding that rule the wheel out.
 
 
-def doctors_opinion(needs: Needs, target: Target) -> Opinion:
-    found = findings(needs, target.snapshot, target.machine)
-    # Only a machine with no GPU is told that it has no driver, and a login node may well install a wheel.
-    blocking = [finding for finding in found if finding.blocking and finding.kind != "no-driver"]
-    if any(not finding.path_fix for finding in blocking):
-        return Opinion(Fit.NONE, tuple(finding.text for finding in blocking))
-    doubtful = blocking or any(finding.kind in _CAVEATS for finding in found)
-    return Opinion(Fit.WITH_CAVEATS if doubtful else Fit.AS_IT_IS, tuple(finding.text for finding in found))
+def opinion_on(needs: Needs, target: Target) -> Opinion:
+    seen = examine(needs, target.snapshot, target.machine)
+    if fit := seen.fit:
+        found = findings_in(seen.as_found)
+        return Opinion(fit, tuple(f"{one.text} {one.advice}" if one.advice else one.text for one in found))
+    reasons = tuple(one.text for one in seen.misfits) or ("Its snapshot does not show which CUDA it loads.",)
+    return Opinion(fit, reasons, tuple(one.kind for one in seen.misfits))
+
+
+def official_wheel(release: Version, demand: Demand) -> Needs | None:
+    """The official GPU wheel of a release, if the machine has its Python and its major version of CUDA."""
+    needs, python = official_needs(release, demand.platform.os), demand.platform.python
+    if not (needs and needs.cuda and any(cuda.major == needs.cuda.major for cuda in demand.cudas)):
+        return None
+    return needs if python is None or python in needs.pythons else None
 
 
 def official_opinion(release: Version, target: Target) -> tuple[str, Opinion]:
     """The requirement that installs the official GPU wheel, and how that fits."""
-    needs = official_needs(release, target.machine.os)
-    installed = {version.major for version in target.demand.cudas}
-    if not (needs and needs.cuda and needs.cuda.major in installed):
-        return "", Opinion(Fit.NONE, ())
-    return f"{needs.name}=={needs.version}", doctors_opinion(needs, target)
+    if needs := official_wheel(release, target.demand):
+        return f"{needs.name}=={needs.version}", opinion_on(needs, target)
+    return "", Opinion(Fit.NONE, ())

@@ -11,15 +11,15 @@ from packaging.version import Version
 from tfrefit.build.manifest import Manifest
 from tfrefit.core.errors import EXIT_FINDING, Problem, Refusal
 from tfrefit.core.versions import join_capabilities, parse_version
+from tfrefit.doctor.fit import Fit
 from tfrefit.fleet.fit import (
-    Fit,
     Offer,
     Opinion,
     Platform,
     Target,
-    doctors_opinion,
     mismatch,
     official_opinion,
+    opinion_on,
     series,
 )
 from tfrefit.wheel.model import Needs
@@ -68,7 +68,7 @@ def _match(manifest: Manifest, target: Target) -> Match:
         cpu_flags=manifest.cpu_flags,
         glibc=manifest.glibc,
     )
-    return Match(f"{name}=={version}", manifest, doctors_opinion(needs, target))
+    return Match(f"{name}=={version}", manifest, opinion_on(needs, target))
 
 
 def _merit(match: Match, target: Target) -> tuple[object, ...]:

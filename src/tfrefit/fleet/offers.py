@@ -1,28 +1,23 @@
-"""All that a lab's builders offer for one release, and which offers each machine accepts.
+"""All that a lab's builders offer, what they can make of one release, and what each machine accepts.
 
-The doctor is asked only about the pairs that a plan would use, since asking about all is quadratic.
+Wheels are examined only on the machines that a plan would give them to, since trying all is quadratic.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from tfrefit.core.settings import Settings
 from tfrefit.core.versions import Capability
-from tfrefit.fleet.builders import Builder
+from tfrefit.doctor.fit import Fit
+from tfrefit.doctor.installs import cuda_serves, cudnn_serves
+from tfrefit.fleet.builders import Builder, builders_on, toolchain_of
 from tfrefit.fleet.cover import bits
-from tfrefit.fleet.fit import (
-    RULES,
-    Demand,
-    Fit,
-    Offer,
-    Opinion,
-    Platform,
-    Target,
-    doctors_opinion,
-)
+from tfrefit.fleet.fit import RULES, Demand, Offer, Opinion, Platform, Target, opinion_on
+from tfrefit.machine.model import Toolchain
 from tfrefit.plan.decide import decide
+from tfrefit.plan.hardware import choose_capabilities
 from tfrefit.plan.needs import needs_of
 from tfrefit.plan.verdict import judge, version_of_tag
 from tfrefit.wheel.model import Needs
@@ -31,104 +26,126 @@ from tfrefit.wheel.official import libraries_for
 Capabilities = tuple[Capability, ...]
 
 
+def _mask(numbers: Iterable[int]) -> int:
+    return sum(1 << number for number in numbers)
+
+
 class Offers:
-    """Offers are numbered, oldest toolchain first, and sets of them are bit masks."""
+    """The same for every release. Numbered, oldest toolchain first, so that a set of them is a bit mask."""
 
-    def __init__(self, builders: Iterable[Builder], settings: Settings) -> None:
-        assert settings.tag
-        self._release, self._settings = version_of_tag(settings.tag), replace(settings, cpu_flags=())
-        self._builders: dict[Offer, dict[object, list[Builder]]] = {}
-        for builder in builders:
-            self._builders.setdefault(builder.offer, {}).setdefault(builder.likeness, []).append(builder)
-        self._offers = sorted(self._builders, key=lambda offer: (offer.cuda, offer.cudnn, str(offer)))
-        self._on_platform: dict[Platform, dict[int, Offer]] = {}
-        for number, offer in enumerate(self._offers):
-            self._on_platform.setdefault(offer.platform, {})[number] = offer
+    def __init__(self, targets: Sequence[Target]) -> None:
+        alike: dict[Offer, dict[object, list[Builder]]] = {}
+        for target in targets:
+            for builder in builders_on(target.name, target.machine):
+                alike.setdefault(builder.offer, {}).setdefault(builder.likeness, []).append(builder)
+        self.numbered = sorted(alike, key=lambda offer: (offer.cuda, offer.cudnn, str(offer)))
+        self.builders = [list(alike[offer].values()) for offer in self.numbered]  # In groups of like ones.
+        self.on_platform: dict[Platform, int] = {}
+        for number, offer in enumerate(self.numbered):
+            self.on_platform[offer.platform] = self.on_platform.get(offer.platform, 0) | 1 << number
         self._passing: dict[tuple[str, object], int] = {}
-        self._as_demanding: dict[int, int] = {}
-        self._needs: dict[int, Needs] = {}
-        self._supported: set[Capability] = set()
-        self._refused: set[tuple[int, Capabilities]] = set()
+        self.plausible = {target.name: self._breaking_no_rule(target.demand) for target in targets}
 
-    def plausible(self, demand: Demand) -> int:
-        """The offers that break no rule. Few machines are alike, but each of their facts recurs."""
+    def _breaking_no_rule(self, demand: Demand) -> int:
+        """Few machines are alike, but each of their facts recurs."""
         mask = -1
         for name, rule in RULES.items():
             key = (name, fact := getattr(demand, rule.fact))
             if key not in self._passing:
-                self._passing[key] = sum(
-                    1 << n for n, offer in enumerate(self._offers) if rule.holds(offer, fact)
-                )
+                self._passing[key] = _mask(n for n, one in enumerate(self.numbered) if rule.holds(one, fact))
             mask &= self._passing[key]
         return mask
 
+
+class Builds:
+    """What the offers come to for one release. Each is judged only when a machine asks for it."""
+
+    def __init__(self, offers: Offers, settings: Settings) -> None:
+        assert settings.tag
+        self.offers, self.settings = offers, replace(settings, cpu_flags=())
+        self.release = version_of_tag(settings.tag)
+        self.open = sum(offers.on_platform.values())  # Those not yet known to fail whatever the GPU.
+        self._confirmed = 0
+        self._as_demanding: dict[int, int] = {}
+        self._needs: dict[tuple[int, Capabilities], Needs | None] = {}
+
+    def _builds_for_some_gpu(self, toolchain: Toolchain) -> bool:
+        machine = replace(toolchain.machine, gpus=())
+        no_gpu = choose_capabilities(machine, self.settings)[1].problems
+        return set(judge(replace(toolchain, machine=machine), self.settings).problems) <= set(no_gpu)
+
+    def any_open(self, among: int) -> bool:
+        """Whether one of these offers can build this release at all."""
+        if among & self._confirmed:
+            return True
+        for number in bits(among & self.open):
+            if any(self._builds_for_some_gpu(group[0].toolchain) for group in self.offers.builders[number]):
+                self._confirmed |= 1 << number
+                return True
+            self.open &= ~(1 << number)
+        return False
+
+    def able(self, number: int, capabilities: Capabilities) -> Iterator[tuple[Toolchain, list[Builder]]]:
+        """The groups of like builders that can make this offer's wheel for these GPUs."""
+        settings = replace(self.settings, compute=capabilities)
+        for group in self.offers.builders[number]:
+            if (toolchain := toolchain_of(group[0], settings)) and not judge(toolchain, settings).problems:
+                yield toolchain, group
+
+    def needs(self, number: int, capabilities: Capabilities) -> Needs | None:
+        """Of an offer's wheel for these GPUs. None if the release cannot be built so."""
+        if (key := (number, capabilities)) not in self._needs:
+            self._needs[key] = None
+            if self.any_open(1 << number) and (first := next(self.able(number, capabilities), None)):
+                self._needs[key] = needs_of(decide(first[0], replace(self.settings, compute=capabilities)))
+        return self._needs[key]
+
     def as_demanding(self, number: int) -> int:
-        """The offers that load the same libraries and want them no older. None can fit a machine better."""
+        """The offers that fit no machine better than this one: whatever serves them serves it."""
 
         def libraries(offer: Offer) -> object:
-            return libraries_for(self._release, offer.platform.os, offer.cuda, offer.cudnn)
+            return libraries_for(self.release, offer.platform.os, offer.cuda, offer.cudnn)
 
         if number not in self._as_demanding:
-            this = self._offers[number]
-            self._as_demanding[number] = sum(
-                1 << n
-                for n, other in self._on_platform[this.platform].items()
-                if other.cuda >= this.cuda
-                and other.cudnn >= this.cudnn
+            this = self.offers.numbered[number]
+            self._as_demanding[number] = 1 << number | _mask(
+                n
+                for n in bits(self.offers.on_platform[this.platform])
+                if cuda_serves(this.cuda, (other := self.offers.numbered[n]).cuda, this.platform.os)
+                and cudnn_serves(this.cudnn, other.cudnn, self.release)
                 and libraries(other) == libraries(this)
             )
         return self._as_demanding[number]
 
-    def able(self, number: int, capabilities: Capabilities) -> Iterator[list[Builder]]:
-        """The groups of like builders that can make this offer's wheel for these GPUs."""
-        settings = replace(self._settings, compute=capabilities)
-        groups = self._builders[self._offers[number]].values()
-        return (group for group in groups if not judge(group[0].toolchain, settings).problems)
-
-    def needs(self, number: int, capabilities: Capabilities) -> Needs | None:
-        """Of a plausible offer's wheel for these GPUs. None if the release cannot be built so."""
-        # A release objects to a toolchain or to a GPU, never to the pair, so each is tried only once.
-        if number not in self._needs or not self._supported.issuperset(capabilities):
-            group = (number, capabilities) not in self._refused and next(
-                self.able(number, capabilities), None
-            )
-            if not group:
-                self._refused.add((number, capabilities))
-                return None
-            self._needs[number] = needs_of(
-                decide(group[0].toolchain, replace(self._settings, compute=capabilities))
-            )
-            self._supported.update(capabilities)
-        return replace(self._needs[number], sass=capabilities, ptx=capabilities[-1:])
-
 
 @dataclass
-class Seeker:
-    """A machine that needs a wheel. Its hopes shrink as the doctor turns offers down."""
+class Shortlist:
+    """The offers that one machine may still take. It shrinks as their wheels are examined."""
 
     target: Target
-    offers: Offers
-    possible: int
-    doubtful: int = 0
+    builds: Builds
+    refused: int = 0
+    with_caveats: int = 0
     takes_caveats: bool = False
     opinions: dict[int, Opinion] = field(default_factory=dict)
 
     @property
-    def hopes(self) -> int:
-        return self.possible if self.takes_caveats else self.possible & ~self.doubtful
+    def offers(self) -> int:
+        possible = self.builds.offers.plausible[self.target.name] & self.builds.open & ~self.refused
+        return possible if self.takes_caveats else possible & ~self.with_caveats
 
     def accepts(self, number: int) -> bool:
-        if self.hopes >> number & 1 and number not in self.opinions:
-            needs = self.offers.needs(number, self.target.demand.capabilities)
+        if self.offers >> number & 1 and number not in self.opinions:
+            needs = self.builds.needs(number, self.target.demand.capabilities)
             if needs is None:
-                self.possible &= ~(1 << number)
+                self.refused |= 1 << number
                 return False
-            self.opinions[number] = opinion = doctors_opinion(needs, self.target)
+            self.opinions[number] = opinion = opinion_on(needs, self.target)
             if opinion.fit is Fit.NONE:
-                self.possible &= ~self.offers.as_demanding(number)
+                self.refused |= self.builds.as_demanding(number)
             elif opinion.fit is Fit.WITH_CAVEATS:
-                self.doubtful |= self.offers.as_demanding(number)
-        return bool(self.hopes >> number & 1)
+                self.with_caveats |= self.builds.as_demanding(number)
+        return bool(self.offers >> number & 1)
 
-    def first_accepted(self, among: int) -> int | None:
-        return next((number for number in bits(self.hopes & among) if self.accepts(number)), None)
+    def first_accepted(self, among: int = -1) -> int | None:
+        return next((number for number in bits(self.offers & among) if self.accepts(number)), None)

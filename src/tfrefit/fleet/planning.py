@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
+from heapq import heapreplace
 from operator import and_
 
 from packaging.version import Version
 
 from tfrefit.core.errors import Problem
 from tfrefit.core.settings import Settings
-from tfrefit.fleet.builders import Builder, builders_on, common_cpu_flags, recipe_for
+from tfrefit.doctor.fit import Fit
+from tfrefit.fleet.builders import capabilities_of, common_cpu_flags, recipe_for, toolchain_of
 from tfrefit.fleet.cover import Cover, bits, smallest_cover
-from tfrefit.fleet.fit import Fit, Target, official_opinion
+from tfrefit.fleet.fit import Target, official_opinion, official_wheel
 from tfrefit.fleet.model import Absent, FleetPlan, Outcome, Placement, PlannedWheel
-from tfrefit.fleet.offers import Offers, Seeker
-from tfrefit.machine.choose import choose
+from tfrefit.fleet.offers import Builds, Offers, Shortlist
+from tfrefit.plan.installs import toolchain_for
 from tfrefit.plan.releases import latest_versions, tag_of
-from tfrefit.plan.verdict import judge, version_of_tag
+from tfrefit.plan.verdict import judge
 
+_ANOTHER_TOOLCHAIN_CURES = frozenset({"wrong-cuda", "wrong-cudnn", "cudnn-version"})
 _NO_BUILDER = Problem(
     "No other machine can build for it.",
     "Add the snapshot of a builder with its Python, and with CUDA, cuDNN and glibc no newer than its own.",
@@ -55,91 +58,132 @@ def _before_any_build(target: Target, version: Version) -> tuple[Placement | Non
     return placement, opinion.fit is Fit.AS_IT_IS
 
 
-def _cover(seekers: Sequence[Seeker], provided_for: set[str]) -> Cover:
-    """Covers the machines' hopes, then checks them. A smallest cover that passes is a smallest true one."""
+def _cover(shortlists: Sequence[Shortlist], provided_for: set[str]) -> Cover:
+    """Covers the shortlists, then examines the wheels. A smallest cover that passes is a true smallest."""
     while True:
-        cover = smallest_cover(seeker.hopes for seeker in seekers if seeker.hopes)
-        let_down = [s for s in seekers if s.hopes and s.first_accepted(cover.options) is None]
+        waiting = [one for one in shortlists if one.offers]
+        cover = smallest_cover(one.offers for one in waiting)
+        let_down = [one for one in waiting if one.first_accepted(cover.options) is None]
         if not let_down:
             return cover
-        for seeker in let_down:
+        for one in let_down:
             # A wheel that works as things stand is worth a build; one with caveats of its own is not.
-            if seeker.first_accepted(seeker.hopes) is None and seeker.target.name not in provided_for:
-                seeker.takes_caveats = True
+            if one.first_accepted() is None and one.target.name not in provided_for:
+                one.takes_caveats = True
 
 
-def _planned_wheel(label: str, seekers: Sequence[Seeker], offers: Offers, settings: Settings) -> PlannedWheel:
-    targets = tuple(seeker.target for seeker in seekers)
-    capabilities = tuple(sorted({each for target in targets for each in target.demand.capabilities}))
+def _planned_wheel(label: str, shortlists: Sequence[Shortlist], builds: Builds) -> PlannedWheel:
+    targets = tuple(one.target for one in shortlists)
+    settings = replace(builds.settings, compute=capabilities_of(targets))
     builders = [
         builder
-        for number in bits(reduce(and_, (seeker.hopes for seeker in seekers)))
-        if all(seeker.accepts(number) for seeker in seekers)
-        for group in offers.able(number, capabilities)
+        for number in bits(reduce(and_, (one.offers for one in shortlists)))
+        if all(one.accepts(number) for one in shortlists)
+        for _, group in builds.able(number, settings.compute)
         for builder in group
     ]
     flags = common_cpu_flags(targets)
     # The best loses none of the CPU flags, and has the newest toolchain.
     builders.sort(key=lambda builder: (builder.offer.cuda, builder.offer.cudnn), reverse=True)
     builders.sort(key=lambda builder: len(flags.difference(builder.toolchain.machine.cpu_flags or ())))
-    doubts = judge(builders[0].toolchain, replace(settings, compute=capabilities)).notes.doubts
-    return PlannedWheel(label, recipe_for(builders[0], targets, settings), targets, tuple(builders), doubts)
+    toolchain = toolchain_of(builders[0], settings)
+    assert toolchain
+    doubts = judge(toolchain, settings).notes.doubts
+    return PlannedWheel(label, recipe_for(toolchain, targets, settings), targets, tuple(builders), doubts)
 
 
-def _why_not_served(seeker: Seeker, settings: Settings) -> tuple[Problem, ...]:
-    for opinion in seeker.opinions.values():
-        if not opinion.fit:
+def _why_not_served(shortlist: Shortlist) -> tuple[Problem, ...]:
+    for opinion in shortlist.opinions.values():
+        if not opinion.fit and _ANOTHER_TOOLCHAIN_CURES.isdisjoint(opinion.misfits):
             remedy = "No build cures that; `tf-refit doctor` on that machine gives the remedies."
             return tuple(Problem(remark, remedy) for remark in opinion.remarks)
-    machine = seeker.target.machine
-    toolchain = choose(machine, settings)
+    machine, settings = shortlist.target.machine, shortlist.builds.settings
+    toolchain = toolchain_for(machine, settings)
     problems = judge(toolchain, settings).problems
     only_runs = toolchain.problems and machine.toolkits and machine.cudnns
     return (*problems, _NO_BUILDER) if only_runs or not problems else problems
 
 
-def _plan_release(targets: Sequence[Target], builders: Sequence[Builder], settings: Settings) -> FleetPlan:
-    assert settings.tag
-    version, offers = version_of_tag(settings.tag), Offers(builders, settings)
+def _plan_release(targets: Sequence[Target], builds: Builds) -> FleetPlan:
     placed: dict[str, Placement] = {}
-    seekers = []
+    shortlists = []
     for target in targets:
-        placement, final = _before_any_build(target, version)
+        placement, final = _before_any_build(target, builds.release)
         if placement:
             placed[target.name] = placement
         if not final:
-            seekers.append(Seeker(target, offers, offers.plausible(target.demand)))
-    cover = _cover(seekers, provided_for=set(placed))
+            shortlists.append(Shortlist(target, builds))
+    cover = _cover(shortlists, provided_for=set(placed))
 
-    groups: dict[int, list[Seeker]] = {}
-    for seeker in seekers:
-        name, number = seeker.target.name, seeker.first_accepted(cover.options)
+    groups: dict[int, list[Shortlist]] = {}
+    for one in shortlists:
+        name, number = one.target.name, one.first_accepted(cover.options)
         if number is not None:
-            groups.setdefault(number, []).append(seeker)
+            groups.setdefault(number, []).append(one)
         elif name not in placed:
-            problems = _why_not_served(seeker, settings)
-            placed[name] = Placement(name, Outcome.NOT_SERVED, seeker.target, problems=problems)
+            placed[name] = Placement(name, Outcome.NOT_SERVED, one.target, problems=_why_not_served(one))
     wheels: list[PlannedWheel] = []
     for number in sorted(groups, key=lambda number: -len(groups[number])):
-        wheels.append(wheel := _planned_wheel(f"w{len(wheels) + 1}", groups[number], offers, settings))
-        for seeker in groups[number]:
-            name, notes = seeker.target.name, seeker.opinions[number].remarks
-            placed[name] = Placement(name, Outcome.WHEEL, seeker.target, wheel.label, notes=notes)
-    return FleetPlan(tag_of(version), tuple(wheels), tuple(placed[t.name] for t in targets), cover.proven)
+        wheels.append(wheel := _planned_wheel(f"w{len(wheels) + 1}", groups[number], builds))
+        for one in groups[number]:
+            name, notes = one.target.name, one.opinions[number].remarks
+            placed[name] = Placement(name, Outcome.WHEEL, one.target, wheel.label, notes=notes)
+    placements = tuple(placed[target.name] for target in targets)
+    return FleetPlan(tag_of(builds.release), tuple(wheels), placements, cover.proven)
 
 
-def _shortcomings(plan: FleetPlan) -> tuple[int, int]:
-    return plan.left_out, sum(bool(wheel.doubts) for wheel in plan.wheels)
+def _is_left_out(target: Target, builds: Builds, *, examine: bool) -> bool:
+    """Unless told to examine wheels, which is slow, it overlooks some machines that are."""
+    if not examine:
+        plausible = builds.offers.plausible[target.name]
+        return not (builds.any_open(plausible) or official_wheel(builds.release, target.demand))
+    if Shortlist(target, builds, takes_caveats=True).first_accepted() is not None:
+        return False
+    return not official_opinion(builds.release, target)[1].fit
+
+
+def _best_plan(targets: Sequence[Target], releases: Sequence[Builds]) -> FleetPlan:
+    """Of the releases that leave out the fewest machines, the first of those with the fewest doubts.
+
+    Each release waits in a queue under a lower bound of its rank. The first in the queue has its bound
+    raised, by the cheapest means that is left, until the first is one whose plan is known.
+    """
+    unknown_gpus = sum(any(not gpu.capability for gpu in target.machine.gpus) for target in targets)
+    askers = [one for one in targets if one.machine.gpus and all(gpu.capability for gpu in one.machine.gpus)]
+    hard: dict[str, Target] = {}  # Machines that some plan has left out, and other releases may too.
+    plans: dict[int, FleetPlan] = {}
+
+    def bounds(place: int) -> Iterator[tuple[int, int]]:
+        builds, left_out = releases[place], set()
+        for target in askers:
+            if _is_left_out(target, builds, examine=False):
+                left_out.add(target.name)
+                yield unknown_gpus + len(left_out), 0
+        tried = set(left_out)
+        while untried := [target for name, target in hard.items() if name not in tried]:
+            for target in untried:
+                tried.add(target.name)
+                if _is_left_out(target, builds, examine=True):
+                    left_out.add(target.name)
+                    yield unknown_gpus + len(left_out), 0
+        plans[place] = plan = _plan_release(targets, builds)
+        unserved = {each.name for each in plan.placements if each.outcome is Outcome.NOT_SERVED}
+        hard.update((target.name, target) for target in askers if target.name in unserved)
+        yield plan.left_out, sum(bool(wheel.doubts) for wheel in plan.wheels)
+
+    queue = [((0, 0), place, bounds(place)) for place in range(len(releases))]
+    while (place := queue[0][1]) not in plans:
+        heapreplace(queue, (next(queue[0][2]), place, queue[0][2]))
+    return plans[place]
 
 
 def plan_fleet(targets: Sequence[Target], absent: Sequence[Absent], settings: Settings) -> FleetPlan:
     """With no tag, the newest release of those that serve the most machines with the fewest doubts."""
-    settings = _for_any_machine(settings)
-    builders = [each for target in targets for each in builders_on(target.name, target.machine, settings)]
-    first, *others = [settings.tag] if settings.tag else map(tag_of, latest_versions())
-    best = _plan_release(targets, builders, replace(settings, tag=first))
-    for tag in others:
-        if any(_shortcomings(best)):
-            best = min(best, _plan_release(targets, builders, replace(settings, tag=tag)), key=_shortcomings)
+    settings, offers = _for_any_machine(settings), Offers(targets)
+    if settings.tag:
+        plan = _plan_release(targets, Builds(offers, settings))
+    else:
+        tags = map(tag_of, latest_versions())
+        plan = _best_plan(targets, [Builds(offers, replace(settings, tag=tag)) for tag in tags])
     missing = (Placement(each.name, Outcome.NO_SNAPSHOT, problems=(each.problem,)) for each in absent)
-    return replace(best, placements=(*best.placements, *missing))
+    return replace(plan, placements=(*plan.placements, *missing))

@@ -4,7 +4,8 @@ import pytest
 from packaging.version import Version
 
 from support.machines import add_cuda, add_cudnn, add_to_path, as_snapshot, linux, remove, windows
-from tfrefit.doctor.diagnosis import diagnose, findings
+from tfrefit.doctor import fit
+from tfrefit.doctor.diagnosis import diagnose
 from tfrefit.machine.resolve import resolve
 from tfrefit.wheel.official import official_needs
 
@@ -177,7 +178,9 @@ def test_of_two_toolkits_with_one_file_name_the_wheels_own_is_offered():
     snapshot = linux(cuda="11.2", cudnn=None, on_path=False)
     add_cudnn(snapshot, "8.9.0", add_cuda(snapshot, "11.8"))
     facts = as_snapshot(snapshot)
-    found = findings(official_needs(Version("2.14.1"), "linux"), facts, resolve(facts))
+    found = fit.findings_in(
+        fit.examine(official_needs(Version("2.14.1"), "linux"), facts, resolve(facts)).as_found
+    )
     assert {finding.path_fix for finding in found} == {("/usr/local/cuda-11.8/lib64",)}
 
 

@@ -9,7 +9,7 @@ from support.machines import linux, windows
 from tfrefit.core.errors import Refusal
 from tfrefit.core.settings import Settings
 from tfrefit.core.versions import join_capabilities
-from tfrefit.doctor.diagnosis import findings
+from tfrefit.doctor.fit import examine, findings_in
 from tfrefit.fleet.model import Outcome
 from tfrefit.machine.choose import choose
 from tfrefit.plan.decide import decide
@@ -132,7 +132,7 @@ def test_the_official_wheel_gives_way_to_one_that_needs_no_ptx_compile():
 
 def grade(needs, target):
     """2 where the doctor finds nothing, 1 for what a path fix cures or is only a caveat, else 0."""
-    found = findings(needs, target.snapshot, target.machine)
+    found = findings_in(examine(needs, target.snapshot, target.machine).as_found)
     return 2 if not found else int(all(each.path_fix or not each.blocking for each in found))
 
 

@@ -1,0 +1,49 @@
+"""Questions that `fleet` or `doctor` share with another command, on machines where the answer is delicate."""
+
+import pytest
+
+from support import machines
+from support.labs import plan_for
+from support.machines import as_machine, as_snapshot, linux
+from tfrefit.core.settings import Settings
+from tfrefit.doctor.diagnosis import diagnose
+from tfrefit.plan.decide import decide
+from tfrefit.plan.installs import toolchain_for
+from tfrefit.plan.needs import needs_of
+
+
+def cuda_9_1(name, cudnn):
+    return linux(
+        name=name,
+        cuda="9.1",
+        cudnn=cudnn,
+        gpus=["6.1"],
+        python="3.6.8",
+        compilers=["gcc 5.4.0"],
+        glibc="2.23",
+    )
+
+
+def two_cudnns():
+    snapshot = linux(name="two", cudnn="9.3.0")
+    machines.add_cudnn(snapshot, "8.9.7", "/opt/cudnn-8.9")
+    machines.add_to_path(snapshot, "LD_LIBRARY_PATH", "/opt/cudnn-8.9/lib64")
+    return snapshot
+
+
+@pytest.mark.parametrize("others", [[], [cuda_9_1("old", "7.0.5")]], ids=["alone", "beside an older cuDNN"])
+def test_a_release_that_needs_its_very_cudnn_gets_a_wheel_for_each(others):
+    lab = [cuda_9_1("new", "7.1.4"), *others]
+    plan = plan_for(lab, tag="v1.7.1")
+    assert [[target.name for target in wheel.targets] for wheel in plan.wheels] == [[m["name"]] for m in lab]
+    for wheel in plan.wheels:
+        for snapshot in lab:
+            is_its_own = snapshot["name"] == wheel.targets[0].name
+            assert diagnose(needs_of(wheel.recipe), as_snapshot(snapshot)).healthy is is_its_own
+
+
+def test_fleet_takes_the_cudnn_that_configure_takes():
+    settings = Settings(tag="v2.14.1")
+    configured = decide(toolchain_for(as_machine(two_cudnns()), settings), settings)
+    (wheel,) = plan_for([two_cudnns()]).wheels
+    assert wheel.recipe.cudnn == configured.cudnn and configured.cudnn.root == "/opt/cudnn-8.9"
