@@ -35,6 +35,24 @@ def short(version: Version) -> str:
 
 
 @cache
+def series(version: Version) -> Version:
+    """X.Y, or X alone where no more is known."""
+    return Version(".".join(map(str, version.release[:2])))
+
+
+def by_nearness(wanted: Version, releases: Iterable[Version]) -> list[Version]:
+    """The fewest series away first. Of those that are as near, the wanted one itself and then the newer."""
+    newest_first = sorted(releases, reverse=True)
+    line = sorted({(each.major, each.minor) for each in (wanted, *newest_first)})
+
+    def distance(release: Version) -> tuple[int, bool]:
+        steps = line.index((release.major, release.minor)) - line.index((wanted.major, wanted.minor))
+        return abs(steps), release.base_version != wanted.base_version
+
+    return sorted(newest_first, key=distance)
+
+
+@cache
 def within(version: Version, specifier: str) -> bool:
     """Whether a PEP 440 range holds the version. A release candidate counts as its release."""
     return SpecifierSet(specifier).contains(version.base_version)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from tfrefit.core.versions import short
+from tfrefit.core.versions import series, short
 from tfrefit.doctor.model import Finding, Outcome, not_checked, passed
 from tfrefit.doctor.search import Search
 from tfrefit.machine.model import Machine
@@ -20,7 +20,7 @@ def _check_python(pythons: tuple[Version, ...], machine: Machine) -> Outcome:
     python = machine.python
     if python is None:
         return not_checked("Python", "none is known")
-    if any(one.release[:2] == python.version.release[:2] for one in pythons):
+    if series(python.version) in pythons:
         return passed("Python", f"{python.version} ({python.path})")
     wanted = ", ".join(map(short, sorted(pythons)))
     text = f"It is for Python {wanted}, and {python.path} is {python.version}."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from packaging.version import Version
 
-from tfrefit.core.versions import short, within
+from tfrefit.core.versions import series, short, within
 from tfrefit.doctor.model import Finding, rules
 from tfrefit.machine import layouts, nvidia
 from tfrefit.machine.model import Component, CudaToolkit, Machine, OperatingSystem
@@ -36,7 +36,7 @@ def describe_toolkits(machine: Machine) -> str:
 
 def is_older(installed: Version, built: Version) -> bool:
     """A later minor release of CUDA keeps every function; an earlier one may lack some."""
-    return installed.release[:2] < built.release[:2]
+    return series(installed) < series(built)
 
 
 def cuda_serves(built: Version, installed: Version, os: OperatingSystem) -> bool:

@@ -8,11 +8,10 @@ from itertools import islice
 from packaging.version import Version
 
 from tfrefit.core.settings import Settings
-from tfrefit.core.versions import join_capabilities, short
+from tfrefit.core.versions import by_nearness, join_capabilities, short
 from tfrefit.doctor import shell
 from tfrefit.doctor.fit import Examination, examine
 from tfrefit.doctor.model import CURED_BY_HAND, Finding, Remedy
-from tfrefit.doctor.releases import nearness
 from tfrefit.machine.model import Machine, Toolchain
 from tfrefit.machine.snapshot import Snapshot
 from tfrefit.plan.decide import decide
@@ -28,7 +27,7 @@ _MOST_TOOLCHAINS = 24
 
 def _tags(wanted: Version) -> list[str]:
     """The wanted release, then the last of each series, nearest first."""
-    latest = sorted(latest_versions(), key=nearness(wanted, latest_versions()))
+    latest = by_nearness(wanted, latest_versions())
     own = f"v{wanted.base_version}"
     return list(dict.fromkeys([own] * (own in known_tags()) + [f"v{version}" for version in latest]))
 

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-
-from packaging.version import Version
-
-from tfrefit.core.versions import short
+from tfrefit.core.versions import by_nearness, short
 from tfrefit.doctor import shell
 from tfrefit.doctor.fit import Examination, examine, findings_in
 from tfrefit.doctor.model import Remedy
@@ -17,18 +13,6 @@ from tfrefit.wheel.official import built_alike, official_releases
 
 _MOST_NEAR_MISSES = 2
 _WITHOUT_ITS_CUDA = {"wrong-cuda", "cuda-missing", "wrong-platform"}
-
-
-def nearness(wanted: Version, others: Iterable[Version]) -> Callable[[Version], tuple[int, ...]]:
-    """A sort key: the fewest release series away, then the version itself, then the newer."""
-    series = sorted({version.release[:2] for version in (wanted, *others)})
-
-    def key(version: Version) -> tuple[int, ...]:
-        steps = series.index(version.release[:2]) - series.index(wanted.release[:2])
-        is_other = version.base_version != wanted.base_version
-        return abs(steps), -steps, is_other, -version.micro, -(version.post or 0)
-
-    return key
 
 
 def pip(machine: Machine, *arguments: str) -> shell.Script:
@@ -77,9 +61,8 @@ def _near_misses(examined: dict[Needs, Examination]) -> list[str]:
 
 def official_remedy(wanted: Needs, snapshot: Snapshot, machine: Machine) -> tuple[Remedy | None, list[str]]:
     """The nearest release that fits; failing that, the near misses."""
-    releases = official_releases(machine.os)
-    near = nearness(wanted.version, (release.version for release in releases))
-    releases.sort(key=lambda release: near(release.version))
+    official = {release.version: release for release in official_releases(machine.os)}
+    releases = [official[version] for version in by_nearness(wanted.version, official)]
     examined = {release: examine(release, snapshot, machine) for release in releases if release != wanted}
 
     def effort(release: Needs) -> tuple[bool, ...]:

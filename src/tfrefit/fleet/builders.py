@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from tfrefit.core.settings import Settings
-from tfrefit.core.versions import Capability, join_capabilities
-from tfrefit.fleet.fit import Offer, Platform, Target, series
+from tfrefit.core.versions import Capability, join_capabilities, series
+from tfrefit.fleet.fit import Offer, Platform, Target
 from tfrefit.machine.model import Machine, Toolchain
 from tfrefit.plan.decide import decide
 from tfrefit.plan.installs import toolchain_for

@@ -11,7 +11,7 @@ from tfrefit.core.console import say
 from tfrefit.core.errors import RefitError, Refusal
 from tfrefit.core.settings import Settings
 from tfrefit.fleet.builders import Builder, builders_on, capabilities_of, recipe_for, toolchain_of
-from tfrefit.fleet.fit import mismatch, opinion_on
+from tfrefit.fleet.fit import Platform, mismatch, opinion_on
 from tfrefit.fleet.model import Built, FleetPlan, PlannedWheel, counted
 from tfrefit.machine.model import Machine, Toolchain
 from tfrefit.machine.resolve import resolve
@@ -32,7 +32,7 @@ class _CannotBuildHere(Exception):
 def _this_host(wheel: PlannedWheel, settings: Settings) -> Machine:
     """With the wheel's Python, if that is on PATH and the usual one is another."""
     machine, wanted = resolve(snapshot_for(settings)), wheel.builders[0].offer.platform.python
-    if wanted and not (machine.python and machine.python.version.release[:2] == wanted.release):
+    if wanted and Platform.of(machine).python != wanted:
         with suppress(RefitError):
             return resolve(snapshot_for(replace(settings, python=f"python{wanted}")))
     return machine

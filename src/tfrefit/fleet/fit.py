@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from packaging.version import Version
 
-from tfrefit.core.versions import Capability, join_capabilities
+from tfrefit.core.versions import Capability, join_capabilities, series
 from tfrefit.doctor.fit import Fit, examine, findings_in
 from tfrefit.doctor.installs import cuda_serves, cudnn_serves
 from tfrefit.machine import nvidia
@@ -21,11 +21,6 @@ from tfrefit.machine.model import Machine, OperatingSystem
 from tfrefit.machine.snapshot import Snapshot
 from tfrefit.wheel.model import Needs
 from tfrefit.wheel.official import official_needs
-
-
-@cache
-def series(version: Version) -> Version:
-    return Version(".".join(map(str, version.release[:2])))
 
 
 class Platform(NamedTuple):

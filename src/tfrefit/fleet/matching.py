@@ -10,20 +10,10 @@ from packaging.version import Version
 
 from tfrefit.build.manifest import Manifest
 from tfrefit.core.errors import EXIT_FINDING, Problem, Refusal
-from tfrefit.core.versions import join_capabilities, parse_version
+from tfrefit.core.versions import join_capabilities, parse_version, series
 from tfrefit.doctor.fit import Fit
-from tfrefit.fleet.fit import (
-    Offer,
-    Opinion,
-    Platform,
-    Target,
-    mismatch,
-    official_opinion,
-    opinion_on,
-    series,
-)
-from tfrefit.wheel.model import Needs
-from tfrefit.wheel.official import libraries_for
+from tfrefit.fleet.fit import Offer, Opinion, Platform, Target, mismatch, official_opinion, opinion_on
+from tfrefit.plan.needs import needs_of_build
 
 
 class NothingFits(Refusal):
@@ -55,16 +45,15 @@ def _match(manifest: Manifest, target: Target) -> Match:
     offer = Offer(Platform(manifest.os, manifest.arch, python), cuda, cudnn, manifest.glibc)
     if obstacle := mismatch(offer, target, "It is for"):
         return Match(f"{name}=={version}", manifest, Opinion(Fit.NONE, (obstacle,)))
-    needs = Needs(
-        name=name,
-        version=version,
+    needs = needs_of_build(
+        name,
+        version,
         os=manifest.os,
         arch=manifest.arch,
+        python=python,
         cuda=cuda,
         cudnn=cudnn,
-        libraries=libraries_for(_release(manifest), manifest.os, cuda, cudnn),
-        sass=manifest.capabilities,
-        ptx=tuple(sorted(manifest.capabilities))[-1:],
+        capabilities=manifest.capabilities,
         cpu_flags=manifest.cpu_flags,
         glibc=manifest.glibc,
     )

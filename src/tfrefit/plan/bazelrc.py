@@ -39,7 +39,7 @@ def quote(word: str) -> str:
 def _capabilities(recipe: Recipe) -> str:
     if "prefixed-capabilities" not in recipe.traits:
         return ",".join(map(str, recipe.capabilities))
-    ptx = ptx_capabilities(recipe)
+    ptx = ptx_capabilities(recipe.capabilities, recipe.traits)
     return ",".join(f"{'compute' if each in ptx else 'sm'}_{each.digits}" for each in recipe.capabilities)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from packaging.version import Version
@@ -14,7 +14,7 @@ from tfrefit.core.settings import Settings
 from tfrefit.core.versions import Capability, join_capabilities, short
 from tfrefit.machine import nvidia
 from tfrefit.machine.model import Machine, OperatingSystem
-from tfrefit.plan.model import Notes, Recipe, refuse
+from tfrefit.plan.model import Notes, refuse
 
 _ASK_FOR_CAPABILITIES = (
     "Name the GPUs to build for, like --compute 7.5,8.6. On their machine, `tf-refit detect` shows the "
@@ -58,9 +58,9 @@ def choose_capabilities(machine: Machine, settings: Settings) -> tuple[tuple[Cap
     return found, Notes(reasons=(reason,))
 
 
-def ptx_capabilities(recipe: Recipe) -> tuple[Capability, ...]:
-    """Releases that take only X.Y add PTX for every capability."""
-    return recipe.capabilities[-1:] if "prefixed-capabilities" in recipe.traits else recipe.capabilities
+def ptx_capabilities(capabilities: Collection[Capability], traits: Collection[str]) -> tuple[Capability, ...]:
+    """The highest. Releases that take only X.Y add PTX for every capability."""
+    return tuple(sorted(capabilities)[-1 if "prefixed-capabilities" in traits else 0 :])
 
 
 def check_target(cuda: Version, capability: Capability) -> Notes:

@@ -1,30 +1,59 @@
-"""What the wheel of a recipe will ask of the machines that run it."""
+"""What a wheel that we build, or have built, asks of the machines that run it."""
 
 from __future__ import annotations
 
 from packaging.version import Version
 
-from tfrefit.core.versions import short
+from tfrefit.core.versions import Capability, series
+from tfrefit.machine.model import OperatingSystem
+from tfrefit.plan.eras import profile_from_tables
 from tfrefit.plan.hardware import ptx_capabilities
 from tfrefit.plan.model import Recipe
 from tfrefit.wheel.model import Needs
 from tfrefit.wheel.official import libraries_for
 
 
-def needs_of(recipe: Recipe) -> Needs:
-    cuda = Version(short(recipe.cuda.version))
-    cudnn = Version(".".join(map(str, recipe.cudnn.version.release[:2])))
+def needs_of_build(
+    name: str,
+    version: Version,
+    *,
+    os: OperatingSystem,
+    arch: str,
+    python: Version | None,
+    cuda: Version,
+    cudnn: Version,
+    capabilities: tuple[Capability, ...],
+    cpu_flags: tuple[str, ...],
+    glibc: Version | None,
+) -> Needs:
+    """A plan and a manifest both come here, so that a wheel is judged alike before and after its build."""
+    release, cuda, cudnn = Version(version.public), series(cuda), series(cudnn)
     return Needs(
-        name="tensorflow_gpu" if "--gpu" in recipe.packaging.packer else "tensorflow",
-        version=Version(f"{recipe.version}+{recipe.local_version}"),
-        os=recipe.os,
-        arch=recipe.arch,
-        pythons=(Version(short(recipe.python.version)),),
+        name=name,
+        version=version,
+        os=os,
+        arch=arch,
+        pythons=(series(python),) if python else (),
         cuda=cuda,
         cudnn=cudnn,
-        libraries=libraries_for(recipe.version, recipe.os, cuda, cudnn),
-        sass=recipe.capabilities,
-        ptx=ptx_capabilities(recipe),
+        libraries=libraries_for(release, os, cuda, cudnn),
+        sass=capabilities,
+        ptx=ptx_capabilities(capabilities, profile_from_tables(release, os).traits),
+        cpu_flags=cpu_flags,
+        glibc=glibc,
+    )
+
+
+def needs_of(recipe: Recipe) -> Needs:
+    return needs_of_build(
+        "tensorflow_gpu" if "--gpu" in recipe.packaging.packer else "tensorflow",
+        Version(f"{recipe.version}+{recipe.local_version}"),
+        os=recipe.os,
+        arch=recipe.arch,
+        python=recipe.python.version,
+        cuda=recipe.cuda.version,
+        cudnn=recipe.cudnn.version,
+        capabilities=recipe.capabilities,
         cpu_flags=recipe.cpu_flags,
         glibc=recipe.glibc,
     )

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from packaging.version import Version
 
 from tfrefit.core.settings import Settings
-from tfrefit.core.versions import short
+from tfrefit.core.versions import by_nearness, short
 from tfrefit.machine.model import Toolchain
 from tfrefit.plan.eras import Profile, profile_from_tables
 from tfrefit.plan.model import Notes, Verdict
@@ -16,13 +14,6 @@ from tfrefit.plan.verdict import Assessment, assess, possible_releases
 
 _MOST_OFFERED = 3
 _HERE = "with this toolchain and these settings"
-
-
-def _nearest(version: Version, others: Iterable[Version]) -> list[Version]:
-    """By the number of series between them; the newer of two that are as near."""
-    order = latest_versions()
-    place = sum(1 for each in order if (each.major, each.minor) > (version.major, version.minor))
-    return sorted(others, key=lambda other: abs(order.index(other) - place))
 
 
 def summary(found: Assessment) -> str:
@@ -40,8 +31,9 @@ def summary(found: Assessment) -> str:
 def headline(toolchain: Toolchain, settings: Settings, version: Version, *, picked: bool) -> str:
     if picked:
         return f"No release can be built {_HERE}. For the closest, {tag_of(version)}:"
-    others = (each for each in possible_releases(toolchain, settings) if each != version)
-    tags = ", ".join(tag_of(each) for each in _nearest(version, others)[:_MOST_OFFERED])
+    others = possible_releases(toolchain, settings).keys() - {version}
+    nearest = [each for each in by_nearness(version, latest_versions()) if each in others]
+    tags = ", ".join(map(tag_of, nearest[:_MOST_OFFERED]))
     offer = f" (the nearest that work: {tags})" if tags else ""
     return f"TensorFlow {version} is impossible to build {_HERE}{offer}:"
 

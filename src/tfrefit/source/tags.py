@@ -8,20 +8,16 @@ from collections.abc import Iterable
 from packaging.version import Version
 
 from tfrefit.core.errors import RefitError
-from tfrefit.core.versions import version_or_none
+from tfrefit.core.versions import by_nearness, version_or_none
 
 _NEAR_COUNT = 5
 
 
 def near_tags(text: str, known_tags: Iterable[str]) -> str:
     """A sentence that offers the known tags closest in number, or nothing if none is known."""
-    wanted = [int(number) for number in re.findall(r"[0-9]{1,6}", text)[:3]]
-
-    def distance(tag: str) -> list[int]:
-        return [abs(have - want) for have, want in zip(Version(tag).release, wanted, strict=False)]
-
-    newest_first = sorted(known_tags, key=Version, reverse=True)
-    near = sorted(newest_first, key=distance)[:_NEAR_COUNT]
+    tags = {Version(tag): tag for tag in known_tags}
+    wanted = version_or_none(".".join(re.findall(r"[0-9]{1,6}", text)[:3])) or max(tags, default=Version("0"))
+    near = [tags[version] for version in by_nearness(wanted, tags)[:_NEAR_COUNT]]
     return f"The nearest known tags are {', '.join(near)}. " if near else ""
 
 

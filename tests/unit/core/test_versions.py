@@ -6,6 +6,7 @@ from packaging.version import Version
 from tfrefit.core.errors import RefitError
 from tfrefit.core.versions import (
     Capability,
+    by_nearness,
     join_capabilities,
     parse_capabilities,
     parse_version,
@@ -42,3 +43,9 @@ def test_versions():
 def test_a_release_candidate_counts_as_its_release():
     ranges = (">=2.15", "<2.15", "==2.15.*", "")
     assert [within(Version("2.15.0-rc1"), each) for each in ranges] == [True, False, True, True]
+
+
+def test_the_nearest_release_is_counted_in_series_and_the_newer_wins_a_tie():
+    releases = map(Version, ["1.14.0", "1.15.0", "1.15.5", "2.0.0", "2.0.4", "2.1.0", "2.2.0"])
+    nearest = " ".join(map(str, by_nearness(Version("2.0.0+cu101"), releases)))
+    assert nearest == "2.0.0 2.0.4 2.1.0 1.15.5 1.15.0 2.2.0 1.14.0"

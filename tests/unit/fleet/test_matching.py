@@ -47,6 +47,14 @@ def test_picks_by_toolchain_and_not_by_name(pick, machine, right, wrong):
     assert match.requirement.endswith("+mm")
 
 
+def test_a_release_before_2_3_has_ptx_for_every_capability(pick):
+    wheel = {"cuda": "10.1", "cudnn": Version("7.6"), "compute": "5.2,7.5"}
+    machine = linux(cuda="10.1", cudnn="7.6.5", gpus=["6.1"])
+    assert "after a PTX compile" in pick(machine, wheel | {"release": "2.2.0"}).notes[0]
+    with pytest.raises(NothingFits, match="no PTX that it can run"):
+        pick(machine, wheel | {"release": "2.3.0"})
+
+
 def test_a_rehearsal_is_called_one(pick):
     rehearsal = {"name": "tfrefit_rehearsal", "rehearsal": True, "tag": "py3-none-linux_x86_64"}
     match = pick(linux(python="3.10.4"), rehearsal)
