@@ -59,6 +59,8 @@ def test_each_way_of_making_a_wheel(miniature, tmp_path, version, bazel):
     manifest = json.loads(Path(f"{wheel}.manifest.json").read_text())
     assert manifest["bazel"] == bazel
     assert any("LOCAL_CUDA_PATH" in flag for flag in manifest["flags"]) == (version == "2.20.0")
+    cleaned = json.loads(tf_refit("clean", "--all", "--free", "wheels,state", "--json", code=0).stdout)
+    assert [path for area in cleaned["areas"] for path in area["kept"]] == [], "add a row to WRITTEN"
 
 
 def test_the_miniatures_labels_and_flags_are_the_real_trees(home):

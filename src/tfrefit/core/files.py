@@ -16,16 +16,15 @@ from pathlib import Path
 
 from tfrefit.core.console import say
 from tfrefit.core.errors import RefitError
-from tfrefit.core.home import claim_areas
+from tfrefit.core.home import UNFINISHED_SUFFIX, prepare_home
 
 MIB = 1 << 20
 GIB = 1 << 30
-UNFINISHED_SUFFIX = ".unfinished"
 _ABANDONED_SECONDS = 3600
 
 
 def make_directory(directory: Path) -> Path:
-    claim_areas(directory)
+    prepare_home(directory)
     directory.mkdir(parents=True, exist_ok=True)
     return directory
 
@@ -116,7 +115,8 @@ def locked(target: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout  # Slow to import, and read-only commands never need it.
 
     make_directory(target.parent)
-    lock = FileLock(target.with_name(f".{target.name}.lock"))
+    # Whoever may write in the directory must be able to take the lock, whatever our umask is.
+    lock = FileLock(target.with_name(f".{target.name}.lock"), mode=target.parent.stat().st_mode & 0o666)
     try:
         lock.acquire(timeout=0)
     except Timeout:

@@ -1,15 +1,22 @@
-"""The one directory under which every cache and work directory lies."""
+"""The one directory under which every cache and work directory lies, and what in it is ours."""
 
 from __future__ import annotations
 
+import errno
 import os
+import re
+import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 
 import platformdirs
 
+from tfrefit.core.errors import RefitError
+
 OWNER_MARK = ".tf-refit"
+UNFINISHED_SUFFIX = ".unfinished"
 
 
 class Area(Enum):
@@ -33,22 +40,85 @@ class Area(Enum):
         return home() / self.value
 
 
+KEY = "[0-9a-f]{8}"  # Of a plan: the name of its workspace.
+_SHORT, _SHA256, _VERSION = "[0-9a-f]{16}", "[0-9a-f]{64}", r"\d+\.\d+\.\d+\w*"
+_BAZEL = rf"bazel-{_VERSION}-(installer-)?(linux|windows|darwin)-\w+(\.exe|\.sh)?"
+_OUTPUT_BASE = ("execroot", "external", "server", "mirror", "DO_NOT_BUILD_HERE")
+
+# What we and Bazel write in each area, as one regular expression for each step of the path. `clean`
+# removes nothing else, so a new kind of file needs a row here, and the row stays for the sake of old homes.
+# Where a user might choose the same name, one of the listed files must be there too; {} is the name.
+WRITTEN: dict[Area, dict[str, Sequence[str]]] = {
+    Area.DOWNLOADS: {
+        rf"[\w.-]+-{_SHORT}|official-wheel-{_VERSION}|headers-{_VERSION}-{KEY}": (),
+        rf"{_BAZEL}(\.sha256)?": (".{}.lock", "{}.sha256"),
+    },
+    Area.SOURCES: {_SHORT: ()},
+    Area.TOOLS: {rf"[\w.-]+-{_SHORT}": (), _BAZEL: (".{}.seal",)},
+    Area.ENVIRONMENTS: {f"(links-|test-)?{_SHORT}": ()},
+    Area.WORK: {
+        f"{KEY}/tensorflow": ("files.json",),
+        rf"{KEY}/files\.json|output-base|packing|preflight|installed-headers|credentials|bundle": (),
+    },
+    Area.BAZEL_OUTPUT: {
+        KEY: [f"{{}}/{name}" for name in _OUTPUT_BASE],
+        "user/install|cache|[0-9a-f]{32}": (),
+    },
+    Area.DISK_CACHE: {"ac|cas|tmp|gc|(ac_|cas_)?[0-9a-f]{32,64}": ()},
+    Area.REPOSITORY_CACHE: {"content_addressable|contents": (), f"git/{_SHORT}": ()},
+    Area.RESULTS: {rf"[a-z-]+/{_SHORT}\.json": (), rf"binaries|manifests/{_SHA256}(\.\d)?\.json": ()},
+    Area.LOGS: {rf"\d{{8}}-\d{{6}}-[a-z-]+-({KEY}|{_SHORT})(-\d+)?\.log": ()},
+    Area.WHEELS: {rf"{KEY}/.+\.whl": ("{}.manifest.json",), rf"{KEY}/.+\.whl\.manifest\.json": ()},
+    Area.STATE: {r"plan\.json": (), rf"[a-z-]+/{_SHORT}\.json": (), rf"tests/{_SHA256}\.json": ()},
+}
+
+
 def home() -> Path:
     chosen = os.environ.get("TFREFIT_HOME", "").strip()
     return Path(chosen).expanduser().resolve() if chosen else platformdirs.user_cache_path("tf-refit", False)
 
 
-_claimed: set[Path] = set()
-
-
-def claim_areas(target: Path) -> None:
-    """Before a write in the home, marks the areas that hold nothing yet as ours: `clean` frees no others."""
-    root = home()
-    if root in _claimed or not target.is_relative_to(root):
+def refuse_cleanable(given: str | Path | None, flag: str) -> None:
+    """For a place that the user names: it must not lie in something that `clean` takes for ours."""
+    if not given:
         return
-    for place in (root / area.value for area in Area):
-        with suppress(OSError):
-            place.mkdir(parents=True, exist_ok=True)
-            if not place.is_symlink() and not any(place.iterdir()):
-                (place / OWNER_MARK).touch()
-    _claimed.add(root)
+    path = Path(os.path.realpath(os.path.expanduser(given)))
+    for area, rows in WRITTEN.items():
+        if path.is_relative_to(area.path.resolve()):
+            names = path.relative_to(area.path.resolve()).parts
+            for steps in (row.split("/") for row in rows):
+                # Of a plan's own directories, even the top is ours.
+                needed = steps[:1] if steps[0] == KEY else steps
+                if len(names) >= len(needed) and all(map(re.fullmatch, needed, names)):
+                    raise RefitError(
+                        f"{flag} {path} is among tf-refit's own files, which `tf-refit clean` removes.",
+                        f"Give {flag} a place outside {area.path}.",
+                    )
+
+
+def require_writable(directory: Path) -> None:
+    if os.path.isdir(directory) and not os.access(directory, os.W_OK | os.X_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(directory))
+
+
+_prepared: set[Path] = set()
+
+
+def prepare_home(target: Path) -> None:
+    """Before the first write in the home: refuses one that another user's files would block, and makes the
+    missing areas, marked as ours. `clean` frees no others."""
+    root = home()
+    if root in _prepared or not target.is_relative_to(root):
+        return
+    for area in Area:
+        if (area.path / OWNER_MARK).exists():
+            require_writable(area.path)
+    for area in Area:
+        if not os.path.lexists(area.path):
+            draft = root / f".{area.value}.{os.urandom(4).hex()}{UNFINISHED_SUFFIX}"
+            with suppress(OSError):  # Another run made it first, or the write that follows will say why not.
+                draft.mkdir(parents=True)
+                (draft / OWNER_MARK).touch()
+                draft.rename(area.path)
+            shutil.rmtree(draft, ignore_errors=True)
+    _prepared.add(root)

@@ -16,7 +16,7 @@ from tfrefit.build.workspace import configure_workspace
 from tfrefit.core.console import say, warn
 from tfrefit.core.errors import Problem, RefitError, Refusal
 from tfrefit.core.files import locked
-from tfrefit.core.home import home
+from tfrefit.core.home import home, refuse_cleanable
 from tfrefit.core.settings import Settings
 from tfrefit.core.versions import join_capabilities
 from tfrefit.machine.model import OperatingSystem, Toolchain
@@ -129,6 +129,7 @@ def _recipe_and_source(settings: Settings) -> tuple[Recipe, SourceTree]:
 
 
 def configure(settings: Settings) -> Plan:
+    refuse_cleanable(settings.out, "--out")
     bundle = open_bundle(Path(settings.offline)) if settings.offline else None
     settings = bundle.applied_to(settings) if bundle else settings
     recipe, source = _recipe_and_source(settings)

@@ -18,7 +18,8 @@ from tfrefit.build.manifest import Manifest, manifest_beside
 from tfrefit.core.data import render
 from tfrefit.core.documents import load_document, save_document, to_json
 from tfrefit.core.errors import RefitError
-from tfrefit.core.files import UNFINISHED_SUFFIX, atomic_file, locked, sha256_of, write_file
+from tfrefit.core.files import atomic_file, locked, sha256_of, write_file
+from tfrefit.core.home import UNFINISHED_SUFFIX
 from tfrefit.publish.release import Release, name_taken
 from tfrefit.wheel.archive import open_wheel
 

@@ -27,11 +27,13 @@ def build_info(
     """
     from tfrefit.core.console import result
     from tfrefit.core.documents import to_json
+    from tfrefit.core.home import refuse_cleanable
     from tfrefit.wheel.assignments import parse_assignments
     from tfrefit.wheel.correction import correct_wheel
     from tfrefit.wheel.package import given_path
     from tfrefit.wheel.report import correction_document, print_correction
 
+    refuse_cleanable(out, "--out")
     correction = correct_wheel(
         given_path(wheel), given_path(out or "corrected"), parse_assignments(set or ())
     )

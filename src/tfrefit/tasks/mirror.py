@@ -16,9 +16,11 @@ def mirror(c: Context, out: str | None = None) -> None:
     from pathlib import Path
 
     from tfrefit.core.console import result
+    from tfrefit.core.home import refuse_cleanable
     from tfrefit.pipeline.state import current_plan
     from tfrefit.upkeep.mirror import make_bundle
 
+    refuse_cleanable(out, "--out")
     plan = current_plan()
     bundle = Path(out or f"tf-refit-{plan.recipe.tag}.zip").expanduser().resolve()
     make_bundle(plan, bundle)

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from tfrefit.core.console import print_table, result
+from tfrefit.core.documents import load_cached
 from tfrefit.core.errors import RefitError, nearest
-from tfrefit.core.files import MIB, UNFINISHED_SUFFIX, human_size, locked, read_text, remove_tree
-from tfrefit.core.home import OWNER_MARK, Area, home
+from tfrefit.core.files import MIB, human_size, locked, read_text, remove_tree
+from tfrefit.core.home import KEY, OWNER_MARK, UNFINISHED_SUFFIX, WRITTEN, Area, home, require_writable
 from tfrefit.core.versions import split_list
+from tfrefit.source.directories import entries
+from tfrefit.source.sealed import changed_files
 
 CONTENTS = {
     Area.DOWNLOADS: "downloaded archives",
@@ -33,8 +37,13 @@ CONTENTS = {
     Area.STATE: "the plan, test records and recorded source hashes (not freed by --all)",
 }
 _ONLY_BY_NAME = (Area.WHEELS, Area.STATE)
-_KEY = "[0-9a-f]" * 8  # A workspace's name, as a glob.
 _OUTPUT_POINTER = "output-base"
+_SEAL = "files.json"
+_DRAFT = re.compile(rf"\.(.+\.[0-9a-f]{{8}}|[0-9a-f]{{16}}){re.escape(UNFINISHED_SUFFIX)}")
+_COMPANION = re.compile(r"\.+(.+?)\.(?:seal|copy|partial|partial\.json)")
+# What we and Bazel write in a workspace after its seal.
+_GENERATED = re.compile(r"\.bazelrc|WORKSPACE|MODULE\.bazel(\.lock)?|(tensorflow/)?\.?tfrefit_.*")
+_KEPT_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,7 @@ class Usage:
     path: Path
     bytes: int
     left_alone: str | None = None  # Why some or all of it cannot be freed.
+    kept: tuple[Path, ...] = ()  # What holds files that tf-refit did not write. These count for no bytes.
 
 
 @dataclass(frozen=True)
@@ -82,35 +92,108 @@ def _why_not_ours(area: Area) -> str | None:
     return None
 
 
-def _children(directory: Path, *kept: str) -> list[Path]:
-    """Lock files stay: a command that waits on a removed one would not exclude the next."""
-    return [path for path in directory.iterdir() if path.name not in kept and not path.match(".*.lock")]
+def _is_lock(path: Path) -> bool:
+    """These stay: a command that waits on a removed one would not exclude the next."""
+    return path.match(".*.lock")
 
 
 def _outputs_elsewhere() -> dict[str, Path]:
     """The output bases that --output-root put outside the home, by workspace."""
     found = {}
-    for pointer in Area.WORK.path.glob(f"{_KEY}/{_OUTPUT_POINTER}"):
+    for pointer in Area.WORK.path.glob(f"*/{_OUTPUT_POINTER}"):
         with suppress(OSError, RefitError, ValueError):
             key, base = pointer.parent.name, Path(read_text(pointer, "pointer", limit=MIB).strip())
             is_ours = base.name == key and _is_plain_directory(base.lstat()) and (base / OWNER_MARK).is_file()
-            if is_ours and base.is_absolute() and base.parent != Area.BAZEL_OUTPUT.path:
+            if (
+                is_ours
+                and re.fullmatch(KEY, key)
+                and base.is_absolute()
+                and base.parent != Area.BAZEL_OUTPUT.path
+            ):
                 found[key] = base
     return found
 
 
-def _contents(area: Area) -> dict[Path, str | None]:
-    """What may be freed, each with the workspace that alone uses it, if one does."""
-    tops = [] if _why_not_ours(area) or not area.path.exists() else _children(area.path, OWNER_MARK)
-    if area not in (Area.WORK, Area.BAZEL_OUTPUT):
-        return dict.fromkeys(tops)
-    contents: dict[Path, str | None] = {path: path.name for path in tops}
-    for key, base in _outputs_elsewhere().items():
-        if area is Area.BAZEL_OUTPUT:
-            contents |= dict.fromkeys(_children(base, OWNER_MARK), key)
-        elif (work := area.path / key) in contents and _is_plain_directory(work.lstat()):
-            del contents[work]  # The pointer stays, or that output could not be found again.
-            contents |= dict.fromkeys(_children(work, _OUTPUT_POINTER), key)
+def _was_worked_in(workspace: Path) -> bool:
+    """Whether someone has added or edited a file there. Without a sound seal, nobody can tell."""
+    seal = workspace.with_name(_SEAL)
+    if (stamps := load_cached(seal, dict[str, int])) is None or os.path.lexists(workspace / ".bazelrc.user"):
+        return True
+    sealed_at, changed = seal.stat().st_ctime_ns, set(changed_files(workspace, stamps))
+    return any(
+        name in changed
+        if name in stamps
+        else status.st_ctime_ns > sealed_at and not _GENERATED.fullmatch(name)
+        for name, status in entries(workspace, checkout=True)
+    )
+
+
+@dataclass
+class _Contents:
+    ours: dict[Path, str | None] = field(default_factory=dict)  # With the workspace that alone uses each.
+    kept: list[Path] = field(default_factory=list)
+
+
+def _is_ours(path: Path, rows: Mapping[str, Sequence[str]]) -> bool:
+    companion = _COMPANION.fullmatch(path.name)
+    return bool(_DRAFT.fullmatch(path.name)) or any(
+        re.fullmatch(row, companion[1] if companion else path.name)
+        and (companion or not signs or any((path.parent / sign.format(path.name)).exists() for sign in signs))
+        for row, signs in rows.items()
+        if "/" not in row
+    )
+
+
+def _sort_out(directory: Path, rows: Mapping[str, Sequence[str]]) -> tuple[list[Path], list[Path]]:
+    """What is ours in a directory, by the rows of `WRITTEN` that apply there, and what is not."""
+    ours, kept = [], []
+    for path in sorted(directory.iterdir()):
+        steps = ((*row.partition("/"), signs) for row, signs in rows.items())
+        below = {rest: signs for top, _, rest, signs in steps if rest and re.fullmatch(top, path.name)}
+        if path.name == OWNER_MARK or _is_lock(path):
+            continue
+        if _is_ours(path, rows):
+            ours.append(path)
+            continue
+        # A running command removes files as it goes, and another user's directory may be closed to us.
+        with suppress(FileNotFoundError, PermissionError):
+            if not _is_plain_directory(path.lstat()):
+                kept.append(path)
+            elif any(path.iterdir()):
+                inner_ours, inner_kept = _sort_out(path, below) if below else ([], [path])
+                ours += inner_ours if inner_kept or not inner_ours else [path]
+                kept += inner_kept if inner_ours or not inner_kept else [path]
+    return ours, kept
+
+
+def _spare(contents: _Contents, work: Path, names: Sequence[str]) -> None:
+    """Leaves these of a plan's files in place, and lets the others go."""
+    if contents.ours.pop(work, None):
+        contents.ours |= dict.fromkeys(work.iterdir(), work.name)
+    for name in names:
+        contents.ours.pop(work / name, None)
+
+
+def _contents(area: Area) -> _Contents:
+    if _why_not_ours(area) or not area.path.exists():
+        contents = _Contents()
+    else:
+        ours, kept = _sort_out(area.path, WRITTEN[area])
+        by_plan = area in (Area.WORK, Area.BAZEL_OUTPUT)
+        contents = _Contents(
+            {path: path.relative_to(area.path).parts[0] if by_plan else None for path in ours}, kept
+        )
+    if area is Area.BAZEL_OUTPUT:
+        for key, base in _outputs_elsewhere().items():
+            contents.ours |= {path: key for path in base.iterdir() if path.name != OWNER_MARK}
+    elif area is Area.WORK:
+        for key in _outputs_elsewhere():  # The pointer stays, or that output could not be found again.
+            _spare(contents, area.path / key, [_OUTPUT_POINTER])
+        for workspace in (area.path / str(key) / "tensorflow" for key in set(contents.ours.values())):
+            if workspace.is_dir() and workspace not in contents.kept and _was_worked_in(workspace):
+                # It stays whole, with its seal, so that the next build finds it as the user left it.
+                _spare(contents, workspace.parent, [workspace.name, _SEAL])
+                contents.kept.append(workspace)
     return contents
 
 
@@ -133,10 +216,32 @@ def _size(roots: Iterable[Path], counted: set[tuple[int, int]]) -> int:
     return total
 
 
+def _usage(area: Area, counted: set[tuple[int, int]]) -> Usage:
+    contents = _contents(area)
+    size = _size(contents.ours, counted)
+    return Usage(area, area.path, size, _why_not_ours(area), tuple(sorted(contents.kept)))
+
+
 def measure() -> Report:
     counted: set[tuple[int, int]] = set()
-    areas = [Usage(area, area.path, _size(_contents(area), counted), _why_not_ours(area)) for area in Area]
+    areas = [_usage(area, counted) for area in Area]
     return Report(tuple(areas), sum(usage.bytes for usage in areas))
+
+
+def _require_removable(paths: Iterable[Path]) -> None:
+    """Our own read-only directories can be opened up; another user's cannot."""
+    for path in paths if sys.platform != "win32" else ():
+        require_writable(path.parent)
+        pending = [path]
+        while pending:
+            with suppress(FileNotFoundError):
+                if _is_plain_directory(status := (directory := pending.pop()).lstat()):
+                    if status.st_uid != os.geteuid():
+                        require_writable(directory)
+                    if os.access(directory, os.R_OK):
+                        pending += (
+                            Path(one) for one in os.scandir(directory) if one.is_dir(follow_symlinks=False)
+                        )
 
 
 def _take(lock_file: Path, held: ExitStack) -> bool:
@@ -159,12 +264,13 @@ def _set_aside(areas: set[Area]) -> tuple[list[Path], set[Area]]:
     """
     aside, in_use = [], set()
     with ExitStack() as held:
-        workspaces = {lock: _take(lock, held) for lock in Area.WORK.path.glob(f".{_KEY}.lock")}
+        locks = Area.WORK.path.glob(".*.lock")
+        workspaces = {lock: _take(lock, held) for lock in locks if re.fullmatch(rf"\.{KEY}\.lock", lock.name)}
         idle = {lock.name.split(".")[1] for lock, taken in workspaces.items() if taken}
         others = (lock for area in Area if not _why_not_ours(area) for lock in area.path.glob(".*.lock"))
         busy = not all(workspaces.values()) or any(_is_in_use(o) for o in others if o not in workspaces)
         for area in areas:
-            for path, workspace in _contents(area).items():
+            for path, workspace in _contents(area).ours.items():
                 if busy and workspace not in idle:
                     in_use.add(area)
                 else:
@@ -175,8 +281,9 @@ def _set_aside(areas: set[Area]) -> tuple[list[Path], set[Area]]:
 def free(areas: set[Area]) -> Report:
     """While a command runs, only workspaces other than its own go: it may be using any of the rest."""
     before = measure()
-    if not any(_contents(area) for area in areas):
+    if not (doomed := [path for area in areas for path in _contents(area).ours]):
         return before
+    _require_removable(doomed)
     with locked(home() / "clean"):
         aside, in_use = _set_aside(areas)
         for path in aside:
@@ -197,5 +304,10 @@ def print_report(report: Report) -> None:
         for usage in report.areas
     ]
     print_table(["area", "size", "holds"], [*rows, ("total", human_size(report.total_bytes), str(home()))])
+    kept = [path for usage in report.areas for path in usage.kept]
+    if kept:
+        more = [f"and {len(kept) - _KEPT_SHOWN} more"] if len(kept) > _KEPT_SHOWN else []
+        heading = "Never removed, since tf-refit did not write them or you have changed files in them:"
+        result("\n  ".join([heading, *map(str, kept[:_KEPT_SHOWN]), *more]))
     if report.freed_bytes:
         result(f"Freed {human_size(report.freed_bytes)}.")

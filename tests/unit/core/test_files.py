@@ -83,10 +83,27 @@ def test_a_lock_makes_others_wait_and_dies_with_its_holder(tmp_path):
     assert target.exists()
 
 
-def test_only_areas_that_were_empty_are_marked_as_ours():
+def test_only_areas_that_we_make_are_marked_as_ours(home):
     (Area.WORK.path / "thesis").mkdir(parents=True)
+    Area.RESULTS.path.mkdir()
     with locked(Area.WORK.path / "key"):
-        assert {area for area in Area if not (area.path / OWNER_MARK).exists()} == {Area.WORK}
+        assert {area for area in Area if not (area.path / OWNER_MARK).exists()} == {Area.WORK, Area.RESULTS}
+    assert sorted(os.listdir(home)) == sorted(area.value for area in Area)
+
+
+def test_another_users_home_is_refused_before_anything_is_written(home, monkeypatch):
+    Area.STATE.path.mkdir()
+    (Area.STATE.path / OWNER_MARK).touch()
+    monkeypatch.setattr(os, "access", lambda path, _: path != Area.STATE.path)
+    with pytest.raises(PermissionError, match="state"):
+        write_file(Area.DOWNLOADS.path / "f", "")
+    assert os.listdir(home) == ["state"]
+
+
+def test_a_lock_is_open_to_all_who_may_write_in_its_directory(tmp_path):
+    tmp_path.chmod(0o770)
+    with locked(tmp_path / "index.html"):
+        assert (tmp_path / ".index.html.lock").stat().st_mode & 0o777 == 0o660
 
 
 @given(
