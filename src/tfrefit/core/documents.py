@@ -11,7 +11,7 @@ import msgspec
 from packaging.version import Version
 
 from tfrefit.core.errors import RefitError
-from tfrefit.core.files import MIB, read_text, write_file
+from tfrefit.core.files import MIB, read_bytes, write_file
 from tfrefit.core.versions import Capability
 
 T = TypeVar("T")
@@ -59,7 +59,7 @@ def save_document(path: Path, document: object) -> None:
     write_file(path, to_json(document) + "\n")
 
 
-def parse_document(text: str, kind: type[T], subject: str, remedy: str, *, newest: int = 1) -> T:
+def parse_document(text: str | bytes, kind: type[T], subject: str, remedy: str, *, newest: int = 1) -> T:
     try:
         data = json.loads(text)
         if not isinstance(data, dict) or not isinstance(data.get("format"), int):
@@ -76,10 +76,10 @@ def parse_document(text: str, kind: type[T], subject: str, remedy: str, *, newes
 
 def load_document(path: Path, kind: type[T], subject: str, remedy: str, *, newest: int = 1) -> T:
     try:
-        text = read_text(path, subject, limit=DOCUMENT_LIMIT)
+        data = read_bytes(path, subject, limit=DOCUMENT_LIMIT)
     except RefitError as error:
         raise RefitError(error.cause, remedy) from error
-    return parse_document(text, kind, f"{subject} {path}", remedy, newest=newest)
+    return parse_document(data, kind, f"{subject} {path}", remedy, newest=newest)
 
 
 def save_cached(path: Path, value: object) -> None:
@@ -89,7 +89,7 @@ def save_cached(path: Path, value: object) -> None:
 
 def load_cached(path: Path, kind: type[T]) -> T | None:
     try:
-        entry = json.loads(read_text(path, "cached result", limit=4 * DOCUMENT_LIMIT))
+        entry = json.loads(read_bytes(path, "cached result", limit=4 * DOCUMENT_LIMIT))
         return from_plain(entry["value"], kind) if entry["checksum"] == fingerprint(entry["value"]) else None
     except (RefitError, ValueError, KeyError, TypeError, RecursionError):
         return None

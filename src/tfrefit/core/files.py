@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import glob
 import hashlib
-import json
 import os
 import shutil
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -20,6 +18,10 @@ from tfrefit.core.home import UNFINISHED_SUFFIX, prepare_home
 
 MIB = 1 << 20
 GIB = 1 << 30
+UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_SAVED_AS = ("cp1252", "ascii", *UNICODE)
+# Colour codes and the like do not make a file binary.
+_CONTROLS_AS_SPACES = bytes.maketrans(bytes(range(1, 32)), b" " * 31)
 _ABANDONED_SECONDS = 3600
 
 
@@ -136,17 +138,16 @@ def sha256_of(path: Path) -> str:
     return digest.hexdigest()
 
 
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    if not (isinstance(error, UnicodeDecodeError) and error.encoding == "utf-8"):
-        raise error
-    return error.object[error.start : error.end].decode("cp1252"), error.end
+def encoding_of(data: bytes, among: Sequence[str] = _SAVED_AS) -> str | None:
+    """None if it is not text. chardet checks for valid UTF-8, where charset-normalizer only guesses."""
+    import chardet  # Slow to import.
+
+    text = data.translate(_CONTROLS_AS_SPACES)
+    found = chardet.detect(text, include_encodings=among, no_match_encoding=among[0], max_bytes=len(text) + 1)
+    return found["encoding"]
 
 
-codecs.register_error("windows-1252", _as_windows_1252)
-
-
-def read_text(path: Path, subject: str, *, limit: int) -> str:
-    """A file that a person saved, with `\\n` line ends, in any Unicode encoding or in Windows-1252."""
+def read_bytes(path: Path, subject: str, *, limit: int) -> bytes:
     try:
         with path.open("rb") as stream:
             data = stream.read(min(limit, 64 * 1024) + 1)  # Asking for the whole limit would allocate it.
@@ -159,13 +160,17 @@ def read_text(path: Path, subject: str, *, limit: int) -> str:
             f"The {subject} {path} is larger than the limit of {human_size(limit)}.",
             f"Check that this file is the {subject}.",
         )
-    try:
-        # A statistical detector takes some short UTF-8 files for another encoding; this one never does.
-        text = data.decode(json.detect_encoding(data), errors="windows-1252")
-    except UnicodeDecodeError as error:
-        raise RefitError(f"The {subject} {path} is not text.", "Save it as UTF-8.") from error
-    # Old DOS tools end a file with Ctrl-Z.
-    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+    return data
+
+
+def read_text(path: Path, subject: str, *, limit: int) -> str:
+    """A file that a person saved, with `\\n` line ends, in any Unicode encoding or in Windows-1252."""
+    data = read_bytes(path, subject, limit=limit)
+    with suppress(UnicodeDecodeError):
+        if encoding := encoding_of(data):
+            # Old DOS tools end a file with Ctrl-Z.
+            return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+    raise RefitError(f"The {subject} {path} is not text.", "Save it as UTF-8.")
 
 
 def human_size(size: float) -> str:

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import codecs
 import io
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
 from tfrefit.core.errors import RefitError
-from tfrefit.core.files import GIB, MIB, human_size
+from tfrefit.core.files import GIB, MIB, UNICODE, encoding_of, human_size
 
 LOG_LIMIT = 64 * GIB
 LINE_END = 8000  # Of a longer line, this much of each end is read.
+_SAMPLE = 512
 _NOT_TEXT = (b"\x1f\x8b", b"PK\x03\x04", b"\x7fELF", b"\x89PNG", b"\xff\xd8\xff", b"%PDF-", b"\xfd7zXZ")
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\(B)")
 
@@ -30,10 +30,10 @@ class Line:
 def decoded(stream: BinaryIO, name: str) -> Iterator[str]:
     """The stream's text in pieces. A progress bar's carriage return ends a line, as CRLF does."""
     data = stream.read(MIB)
-    if data.startswith(_NOT_TEXT):
-        raise RefitError(f"The log {name} is not text.", "Unpack it, or save the output as a text file.")
     # A log that was truncated while it was open starts with zeros.
-    encoding = "utf-8" if data.startswith(bytes(4)) else json.detect_encoding(data)
+    encoding = encoding_of(re.sub(rb"\A\0{4,}", b"", data)[:_SAMPLE], UNICODE)
+    if encoding is None or data.startswith(_NOT_TEXT):
+        raise RefitError(f"The log {name} is not text.", "Unpack it, or save the output as a text file.")
     characters = codecs.getincrementaldecoder(encoding)(errors="replace")
     decoder = io.IncrementalNewlineDecoder(characters, translate=True)
     size = 0

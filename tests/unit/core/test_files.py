@@ -126,6 +126,30 @@ def test_short_text_without_a_bom(tmp_path, text, encoding):
     assert read_text(tmp_path / "f", "list", limit=MIB) == text
 
 
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\x1a\ufeff"), max_size=40))
+def test_utf_8_is_never_taken_for_anything_else(tmp_path_factory, text):
+    write_file(path := tmp_path_factory.mktemp("text") / "f", text)
+    assert read_text(path, "list", limit=MIB) == text
+
+
+@pytest.mark.parametrize("text", ["PAR1-gpu01\n", "MZ-gpu01\n", "BM1\n", "\x1b[1m+a\x1b[m\n", "a+AGE-~{b~}"])
+def test_plain_text_that_looks_like_something_else(tmp_path, text):
+    write_file(tmp_path / "f", text + "\x1a")
+    assert read_text(tmp_path / "f", "list", limit=MIB) == text
+
+
+@pytest.mark.parametrize("text", ["gpu01 # caf\xe9", "# \xf1\n", "cuda = '\xe9'", "\xe9"])
+def test_windows_1252_with_few_letters(tmp_path, text):
+    write_file(tmp_path / "f", text.encode("cp1252"))
+    assert read_text(tmp_path / "f", "list", limit=MIB) == text
+
+
+def test_one_accent_far_into_a_file(tmp_path):
+    for encoding in ("utf-8", "cp1252"):
+        write_file(tmp_path / "f", (text := "gpu01\n" * 100_000 + "# B\xfcro\n").encode(encoding))
+        assert read_text(tmp_path / "f", "list", limit=MIB) == text
+
+
 @pytest.mark.parametrize("data", ["gpu01".encode("utf-16")[:-1], b"a\x81\x8d"])
 def test_cut_or_binary_text_is_refused(tmp_path, data):
     write_file(tmp_path / "f", data)
