@@ -1,10 +1,15 @@
 """What a release stored must open whole in every later one. Add samples; never edit them."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
+from support import machines
+from support.cli import tf_refit
+from support.indexes import built_wheel, record_test
+from support.interface import WHEEL_NAME
 from tfrefit.build.manifest import Manifest
 from tfrefit.build.plan import Plan
 from tfrefit.core.documents import load_document, to_json
@@ -39,3 +44,29 @@ def test_a_snapshot_and_a_config():
     assert (toolkit.version.release[:2], toolkit.lacks) == ((12, 2), ())
     settings = load_settings({}, str(SAMPLES / "config-1.toml"))
     assert (settings.cuda, list(map(str, settings.compute)), settings.xla) == ("12.10", ["6.1", "8.6"], False)
+
+
+def test_a_snapshot_and_a_config_are_configured_from():
+    stored = ["--snapshot", SAMPLES / "snapshot-1.json", "--config", SAMPLES / "config-1.toml"]
+    rc = tf_refit("configure", *stored, "--cuda", "12.2", "--dry-run", code=0).stdout
+    assert "sm_61,compute_86" in rc and "with_xla_support=false" in rc
+
+
+def test_an_index_is_read_and_added_to(tmp_path):
+    index = shutil.copytree(SAMPLES / "index-1", tmp_path / "index")
+    project = index / "cu122/simple/tensorflow"
+    [listed] = json.loads((project / "index.json").read_text())["files"]
+    manifest = json.loads((project / f"{WHEEL_NAME}.manifest.json").read_text())
+
+    def answer():
+        snapshot = machines.save(machines.linux(gpus=["7.5"]), tmp_path)
+        asked = ["which", "--index", index, "--snapshot", snapshot, "--tag", "2.14.1", "--json"]
+        return json.loads(tf_refit(*asked, code=0).stdout)["published"]["manifest"]
+
+    assert holds(answer(), manifest)
+    # The stored wheel goes out on the strength of the record beside it.
+    wheels = [SAMPLES / "tested-wheel-1" / WHEEL_NAME, record_test(built_wheel(tmp_path, release="2.14.0"))]
+    done = tf_refit("publish", "--wheel", wheels[0], "--wheel", wheels[1], "--to", index, "--json", code=0)
+    assert [each["new"] for each in json.loads(done.stdout)["published"]] == [False, True]
+    assert json.loads((project / "index.json").read_text())["files"][1:] == [listed]
+    assert holds(answer(), manifest)
