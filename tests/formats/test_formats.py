@@ -10,7 +10,6 @@ from support import machines
 from support.cli import tf_refit
 from support.indexes import built_wheel, record_test
 from support.interface import WHEEL_NAME
-from tfrefit.build.manifest import Manifest
 from tfrefit.build.plan import Plan
 from tfrefit.core.documents import load_document, to_json
 from tfrefit.core.settings import load_settings
@@ -18,6 +17,7 @@ from tfrefit.machine.resolve import resolve
 from tfrefit.machine.snapshot import load_snapshot
 from tfrefit.pipeline.bundle import BundleIndex
 from tfrefit.verify.record import TestRecord
+from tfrefit.wheel.manifest import Manifest
 
 SAMPLES = Path(__file__).parent
 KINDS = {"plan-1": Plan, "manifest-1": Manifest, "test-record-1": TestRecord, "bundle-1": BundleIndex}

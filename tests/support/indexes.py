@@ -15,13 +15,12 @@ from packaging.version import Version
 
 from sandbox.store import pip_env
 from support.cli import CHECKOUT
-from tfrefit.build.manifest import Manifest
 from tfrefit.core.checks import Check, Status
 from tfrefit.core.documents import to_json
 from tfrefit.core.files import sha256_of
 from tfrefit.core.versions import parse_capabilities
 from tfrefit.verify.record import TestRecord, save_record
-from tfrefit.wheel.package import MANIFEST_NAME
+from tfrefit.wheel.manifest import MANIFEST_NAME, Manifest
 
 USER, PASSWORD = "lab", "correct-horse-9"
 LOGIN = {"TWINE_USERNAME": USER, "TWINE_PASSWORD": PASSWORD}
@@ -51,22 +50,26 @@ def record_test(wheel, cpu=Status.PASSED, gpu=Status.PASSED):
     return wheel
 
 
+def manifest_json(cuda="12.2", release="2.14.1", compute="7.5", **fields):
+    facts = {
+        "tag": f"v{release}", "rehearsal": False, "source_sha256": "0" * 64, "source_origin": "a test",
+        "os": "linux", "arch": "x86_64", "python": Version("3.11"), "cuda": Version(cuda),
+        "cudnn": Version("8.6"), "compiler": "gcc 11", "cuda_compiler": "nvcc", "bazel": Version("6.1.0"),
+        "capabilities": parse_capabilities(compute), "variant": "cu122", "glibc": Version("2.17"),
+    }  # fmt: skip
+    return to_json(Manifest(**facts | fields)).encode()
+
+
 def built_wheel(
     directory, cuda="12.2", *, name="tensorflow", release="2.14.1", compute="7.5", padding=0, variant=None,
     tag="py3-none-linux_x86_64", wheel_tag=None, requires="", vendor="", **manifest,
 ):  # fmt: skip
     """A stand-in that holds a manifest, and a module that says which CUDA it is for."""
     variant = variant or f"cu{cuda.replace('.', '')}"
-    facts = {
-        "tag": f"v{release}", "rehearsal": False, "source_sha256": "0" * 64, "source_origin": "a test",
-        "os": "linux", "arch": "x86_64", "python": Version("3.11"), "cuda": Version(cuda),
-        "cudnn": Version("8.6"), "compiler": "gcc 11", "cuda_compiler": "nvcc", "bazel": Version("6.1.0"),
-        "capabilities": parse_capabilities(compute), "variant": variant, "glibc": Version("2.17"),
-    }  # fmt: skip
     files = {
         f"{name}/__init__.py": f"CUDA = {cuda!r}\n".encode(),
         f"{name}/padding": random.Random(0).randbytes(padding),
-        f"{{info}}/{MANIFEST_NAME}": to_json(Manifest(**facts | manifest)).encode(),
+        f"{{info}}/{MANIFEST_NAME}": manifest_json(cuda, release, compute, variant=variant, **manifest),
     }
     metadata = "Requires-Python: >=3.9\n" + "".join(f"Requires-Dist: {each}\n" for each in requires.split())
     version = f"{release}+{vendor}{variant}"

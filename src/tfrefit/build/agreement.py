@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from tfrefit.build.manifest import Manifest
 from tfrefit.core.versions import join_capabilities, short
 from tfrefit.wheel.correction import expected_values
 from tfrefit.wheel.inspection import Inspection
+from tfrefit.wheel.manifest import Manifest
 
 
 def planned_values(manifest: Manifest, inspection: Inspection) -> dict[str, object]:

@@ -12,7 +12,6 @@ from tfrefit import __version__
 from tfrefit.build.agreement import disagreements, planned_values
 from tfrefit.build.bazel import failure, new_log
 from tfrefit.build.environment import build_variables
-from tfrefit.build.manifest import Manifest, manifest_beside
 from tfrefit.build.plan import Plan, places_of
 from tfrefit.build.rehearsal import packaging_of
 from tfrefit.core.console import say
@@ -25,7 +24,7 @@ from tfrefit.core.secrets import redact
 from tfrefit.plan.bazelrc import render_bazelrc
 from tfrefit.wheel.correction import rewrite_wheel
 from tfrefit.wheel.inspection import inspect_wheel
-from tfrefit.wheel.package import MANIFEST_NAME
+from tfrefit.wheel.manifest import MANIFEST_NAME, Manifest, manifest_beside
 
 
 def manifest_of(plan: Plan) -> Manifest:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfrefit import __version__
-from tfrefit.build.manifest import manifest_beside
 from tfrefit.build.plan import Plan
 from tfrefit.core.documents import fingerprint, load_cached, save_cached
 from tfrefit.core.files import sha256_of
 from tfrefit.core.home import Area
+from tfrefit.wheel.manifest import manifest_beside
 
 
 @dataclass(frozen=True)

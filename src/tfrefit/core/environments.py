@@ -54,12 +54,17 @@ def create_environment(environment: Path, python: str, version: Version) -> None
     )
 
 
-def _newest_pip(version: Version, pip_arguments: Sequence[str]) -> list[str]:
-    """The arguments that ask for it from the sources that `pip_arguments` name."""
+def newest_pip(python: Version) -> str:
+    """As a requirement."""
+    table = load_table("pip", dict[str, str])
+    return next((pip for pythons, pip in table.items() if within(python, pythons)), "pip")
+
+
+def _arguments_for_pip(version: Version, pip_arguments: Sequence[str]) -> list[str]:
+    """The arguments that ask for the newest pip from the sources that `pip_arguments` name."""
     pairs = pairwise(["", *pip_arguments])
     sources = [word for before, word in pairs if word == "--no-index" or "--find-links" in (before, word)]
-    table = load_table("pip", dict[str, str])
-    return [*sources, next((pip for pythons, pip in table.items() if within(version, pythons)), "pip")]
+    return [*sources, newest_pip(version)]
 
 
 def install(environment: Path, version: Version, pip_arguments: Sequence[str]) -> None:
@@ -69,19 +74,19 @@ def install(environment: Path, version: Version, pip_arguments: Sequence[str]) -
     the pip that came with an old Python takes source archives where there are wheels.
     """
     python, variables = interpreter_of(environment), isolated_variables()
-    newest_pip = _newest_pip(version, pip_arguments)
+    for_pip = _arguments_for_pip(version, pip_arguments)
     if uv := _uv(version):
         with_uv: Command = [uv, "pip", "install", "--python", python]
         attempt = run([*with_uv, *pip_arguments], env=variables)
         if attempt.code == 0:
-            run([*with_uv, *newest_pip], env=variables)
+            run([*with_uv, *for_pip], env=variables)
             return
         # uv does not read pip.conf, where a lab's index and certificates are usually set.
         if run([python, "-m", "ensurepip"], env=variables).code:
             said = textwrap.indent("\n".join(attempt.output.strip().splitlines()[-5:]), "  ")
             raise StepFailed(f"Could not install Python packages. uv said:\n{said}", _PIP_ADVICE)
     with_pip: Command = [python, "-m", "pip", "install"]
-    run([*with_pip, "--upgrade", "--retries=1", *newest_pip], env=variables)
+    run([*with_pip, "--upgrade", "--retries=1", *for_pip], env=variables)
     run_or_fail([*with_pip, *pip_arguments], "install Python packages", _PIP_ADVICE, env=variables)
 
 
@@ -89,7 +94,7 @@ def pip_download(python: str, version: Version, folder: Path, *requests: Sequenc
     """Runs `pip download` for each list of arguments, with the newest pip. uv has no such command."""
     with tempfile.TemporaryDirectory() as scratch:
         create_environment(Path(scratch), python, version)
-        install(Path(scratch), version, _newest_pip(version, ()))
+        install(Path(scratch), version, _arguments_for_pip(version, ()))
         for arguments in requests:
             run_or_fail(
                 [interpreter_of(Path(scratch)), "-m", "pip", "download", "--dest", folder, *arguments],
@@ -102,4 +107,4 @@ def pip_download(python: str, version: Version, folder: Path, *requests: Sequenc
 def download_packages(python: str, version: Version, folder: Path, pip_arguments: Sequence[str]) -> None:
     """Saves wheels that this Python can install with no index, and the pip to install them with."""
     # Apart, since a lock file puts pip in a mode that wants a hash for every package.
-    pip_download(python, version, folder, pip_arguments, _newest_pip(version, pip_arguments))
+    pip_download(python, version, folder, pip_arguments, _arguments_for_pip(version, pip_arguments))

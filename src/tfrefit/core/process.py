@@ -32,9 +32,16 @@ class Finished:
         return self.stdout + self.stderr
 
 
+def _windows_word(word: str) -> str:
+    if set(word).isdisjoint("<>|&^"):
+        return subprocess.list2cmdline([word])
+    # The shell would act on these, and list2cmdline quotes only a word with a space.
+    return subprocess.list2cmdline([f" {word}"]).replace(" ", "", 1)
+
+
 def pasteable(command: Command, *, windows: bool = os.name == "nt") -> str:
     words = [str(word) for word in command]
-    return redact(subprocess.list2cmdline(words) if windows else shlex.join(words))
+    return redact(" ".join(map(_windows_word, words)) if windows else shlex.join(words))
 
 
 def _stop(child: subprocess.Popen[bytes]) -> None:

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
-from tfrefit.build.manifest import Manifest
 from tfrefit.core.errors import EXIT_FINDING, Problem, Refusal
 from tfrefit.core.versions import join_capabilities, parse_version, series
 from tfrefit.doctor.fit import Fit
 from tfrefit.fleet.fit import Offer, Opinion, Platform, Target, mismatch, official_opinion, opinion_on
 from tfrefit.plan.needs import needs_of_build
+from tfrefit.wheel.manifest import Manifest
 
 
 class NothingFits(Refusal):

@@ -9,18 +9,20 @@ from urllib.parse import urlsplit
 
 from packaging.version import Version
 
-from tfrefit.build.manifest import Manifest
 from tfrefit.core.console import warn
+from tfrefit.core.environments import newest_pip
 from tfrefit.core.errors import RefitError, StepFailed
-from tfrefit.core.versions import version_or_none
+from tfrefit.core.versions import short, version_or_none
 from tfrefit.publish.address import PLACEHOLDER, Address, parse_address
 from tfrefit.publish.client import Client, Listed
 from tfrefit.publish.manifests import manifest_of
 from tfrefit.publish.release import REHEARSAL_PROJECT
 from tfrefit.wheel.caps import caps_for
+from tfrefit.wheel.manifest import Manifest
 
 _PROJECTS = ("tensorflow", "tensorflow-gpu", REHEARSAL_PROJECT)
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_FIRST_WITH_USABLE_PIP = Version("3.8")
 
 
 @dataclass(frozen=True)
@@ -93,8 +95,19 @@ def read_catalogue(indexes: Sequence[str], release: Version | None) -> list[Entr
 def _caps(requirement: str, manifest: Manifest | None) -> list[str]:
     version = version_or_none(requirement.partition("==")[2])
     if version and manifest:
-        return caps_for(version, manifest.requires, manifest.python)
+        # The first release left a wheel's requirements out of the manifests that it published.
+        requires = manifest.requires or (() if manifest.rehearsal else None)
+        return caps_for(version, requires, manifest.python)
     return caps_for(version, None, None) if version and not version.local else []
+
+
+def notes_on_pip(python: Version | None) -> list[str]:
+    if python is None or python >= _FIRST_WITH_USABLE_PIP:
+        return []
+    return [
+        f"The pip that comes with Python {short(python)} may be too old for TensorFlow's dependencies. "
+        f'First run: python -m pip install --upgrade "{newest_pip(python)}"'
+    ]
 
 
 def install_arguments(requirement: str, index_url: str | None, manifest: Manifest | None = None) -> list[str]:

@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tfrefit.build.manifest import Manifest, manifest_inside, read_manifest
 from tfrefit.core.console import say, warn
 from tfrefit.core.documents import DOCUMENT_LIMIT, load_cached, parse_document, save_cached, to_json
 from tfrefit.core.errors import RefitError, StepFailed
@@ -19,6 +18,7 @@ from tfrefit.publish.address import path_of
 from tfrefit.publish.client import Client, Listed
 from tfrefit.publish.release import Release
 from tfrefit.wheel.archive import WheelArchive
+from tfrefit.wheel.manifest import Manifest, manifest_inside, read_manifest
 
 _REPUBLISH = "Publish that wheel again."
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from tfrefit.build.manifest import Manifest, read_manifest
 from tfrefit.core.checks import failures
 from tfrefit.core.errors import Problem, RefitError, Refusal
 from tfrefit.core.process import pasteable
@@ -16,6 +15,7 @@ from tfrefit.core.versions import version_or_none
 from tfrefit.verify.record import load_record
 from tfrefit.wheel.archive import open_wheel
 from tfrefit.wheel.identity import names_variant
+from tfrefit.wheel.manifest import Manifest, read_manifest
 from tfrefit.wheel.package import Package
 
 REHEARSAL_PROJECT = "tfrefit-rehearsal"

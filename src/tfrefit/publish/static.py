@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from tfrefit.build.manifest import Manifest, manifest_beside
 from tfrefit.core.data import render
 from tfrefit.core.documents import load_document, save_document, to_json
 from tfrefit.core.errors import RefitError
@@ -22,6 +21,7 @@ from tfrefit.core.files import atomic_file, locked, sha256_of, write_file
 from tfrefit.core.home import UNFINISHED_SUFFIX
 from tfrefit.publish.release import Release, name_taken
 from tfrefit.wheel.archive import open_wheel
+from tfrefit.wheel.manifest import Manifest, manifest_beside
 
 _OUR_PAGE = b'<meta name="generator" content="tf-refit">'
 

@@ -37,7 +37,7 @@ def which(
     from tfrefit.fleet.matching import best_match
     from tfrefit.machine.resolve import resolve
     from tfrefit.machine.snapshot import snapshot_for
-    from tfrefit.publish.catalogue import install_arguments, read_catalogue
+    from tfrefit.publish.catalogue import install_arguments, notes_on_pip, read_catalogue
 
     if not index:
         raise RefitError("No index to look in.", "Give --index the directory or URL that was published to.")
@@ -49,12 +49,13 @@ def which(
 
     if not machine.gpus:
         warn("No GPU was seen, so only the toolchain counts. --snapshot picks for another machine.")
-    for note in match.notes:
+    notes = [*match.notes, *notes_on_pip(machine.python.version if machine.python and not uv else None)]
+    for note in notes:
         warn(note)
-    arguments = install_arguments(match.requirement, entry.index_url if entry else None)
+    arguments = install_arguments(match.requirement, entry.index_url if entry else None, match.manifest)
     commands = {"pip": ["pip", *arguments], "uv": ["uv", "pip", *arguments]}
     if json:
-        found = {"requirement": match.requirement, "notes": match.notes, "published": entry}
+        found = {"requirement": match.requirement, "notes": notes, "published": entry}
         result(to_json({"format": 1, "machine": machine.name, **found, **commands}))
     else:
         result(pasteable(commands["uv" if uv else "pip"], windows=machine.os == "windows"))

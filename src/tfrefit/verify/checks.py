@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfrefit.build.agreement import disagreements
-from tfrefit.build.manifest import Manifest, manifest_inside
 from tfrefit.core.checks import Check, Status
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import sha256_of
@@ -29,8 +28,8 @@ def _judged(name: str, problems: list[str], when_right: str) -> Check:
     )
 
 
-def _against_plan(manifest: Manifest | None, inspection: Inspection) -> Check:
-    if manifest is None:
+def _against_plan(inspection: Inspection) -> Check:
+    if (manifest := inspection.manifest) is None:
         return Check("build_info and plan", Status.NOT_RUN, "tf-refit did not build this wheel")
     return _judged("build_info and plan", disagreements(manifest, inspection), manifest.variant)
 
@@ -38,7 +37,7 @@ def _against_plan(manifest: Manifest | None, inspection: Inspection) -> Check:
 def _checks(wheel: Path, python: str | None, preferred_python: str | None) -> list[Check]:
     checks = [_judged("RECORD", record_problems(wheel), "every file has its recorded hash")]
     try:
-        inspection, manifest = inspect_wheel(wheel), manifest_inside(wheel)
+        inspection = inspect_wheel(wheel)
     except RefitError as error:
         return [*checks, Check("build_info and binaries", Status.FAILED, str(error))]
     if inspection.needs.os != ("windows" if os.name == "nt" else "linux"):
@@ -49,8 +48,8 @@ def _checks(wheel: Path, python: str | None, preferred_python: str | None) -> li
     return [
         *checks,
         _judged("build_info and binaries", list(inspection.contradictions), "nothing contradicts it"),
-        _against_plan(manifest, inspection),
-        *try_wheel(wheel, inspection, manifest, interpreter),
+        _against_plan(inspection),
+        *try_wheel(wheel, inspection, interpreter),
     ]
 
 

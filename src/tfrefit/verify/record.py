@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfrefit.build.manifest import manifest_inside
 from tfrefit.core.checks import Check, Status, failures
 from tfrefit.core.documents import load_document, save_document
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import sha256_of
 from tfrefit.core.home import Area
+from tfrefit.wheel.manifest import manifest_inside
 
 
 @dataclass(frozen=True)

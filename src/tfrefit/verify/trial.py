@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from tfrefit.build.manifest import Manifest
 from tfrefit.core.checks import Check, Status, failures
 from tfrefit.core.console import say
 from tfrefit.core.documents import fingerprint, from_plain
@@ -25,6 +24,7 @@ from tfrefit.explain.logs import explain_file
 from tfrefit.machine.model import Python
 from tfrefit.wheel.caps import caps_for
 from tfrefit.wheel.inspection import Inspection
+from tfrefit.wheel.manifest import Manifest
 
 _PROBE = Path(__file__).with_name("probes") / "probe.py"
 
@@ -82,7 +82,7 @@ def _scratch_for(wheel: Path) -> Iterator[Path]:
             remove_tree(scratch)
 
 
-def try_wheel(wheel: Path, inspection: Inspection, manifest: Manifest | None, python: Python) -> list[Check]:
+def try_wheel(wheel: Path, inspection: Inspection, python: Python) -> list[Check]:
     caps = caps_for(inspection.needs.version, inspection.requires, python.version)
     sources = [] if inspection.requires else ["--no-index"]  # A rehearsal is tested with no network.
     with _scratch_for(wheel) as scratch:
@@ -97,4 +97,4 @@ def try_wheel(wheel: Path, inspection: Inspection, manifest: Manifest | None, py
         installed = Check("install", Status.PASSED, detail, round(time.monotonic() - started, 2))
         log = Area.LOGS.path / f"{time.strftime('%Y%m%d-%H%M%S')}-{scratch.name}.log"
         log.unlink(missing_ok=True)
-        return [installed, *_explained(_probe(scratch, inspection.package, manifest, log), log)]
+        return [installed, *_explained(_probe(scratch, inspection.package, inspection.manifest, log), log)]

@@ -4,12 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 from tfrefit.core.data import load_table
 from tfrefit.core.versions import short, version_or_none, within
+
+
+@dataclass(frozen=True)
+class _Cap:
+    tensorflow: str
+    below: Version
+    python: str | None = None
 
 
 def _in_force(requires: Iterable[str], python: Version | None) -> Iterator[Requirement]:
@@ -30,17 +38,18 @@ def _floor(requirement: Requirement) -> Version:
 def caps_for(tensorflow: Version, requires: Iterable[str] | None, python: Version | None) -> list[str]:
     """What to install beside a wheel: one cap for a package, since an old pip refuses two.
 
-    `requires` is the wheel's own Requires-Dist, which outranks our table. None stands for an official wheel.
+    `requires` is the wheel's own Requires-Dist, which outranks our table. It is None where unknown.
     """
-    table = load_table("test-requirements", dict[str, dict[str, Version]])
     own = list(_in_force(requires or (), python))
     caps = []
-    for package, limits in table.items():
+    for package, rows in load_table("test-requirements", dict[str, list[_Cap]]).items():
         floors = [_floor(each) for each in own if each.name.lower() == package]
         possible = [
-            limit
-            for releases, limit in limits.items()
-            if within(tensorflow, releases) and all(floor < limit for floor in floors)
+            cap.below
+            for cap in rows
+            if within(tensorflow, cap.tensorflow)
+            and not (python and cap.python and not within(python, cap.python))
+            and all(floor < cap.below for floor in floors)
         ]
         if possible and (floors or requires is None):
             caps.append(f"{package}<{min(possible)}")

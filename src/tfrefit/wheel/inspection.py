@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.version import Version
 
-from tfrefit.core.documents import from_plain
 from tfrefit.core.errors import RefitError
 from tfrefit.core.versions import short
 from tfrefit.machine.model import OperatingSystem
@@ -29,9 +26,10 @@ from tfrefit.wheel.evidence import (
 from tfrefit.wheel.identity import Identity, read_identity
 from tfrefit.wheel.installed import InstalledPackage
 from tfrefit.wheel.loading import needed_libraries, run_paths
+from tfrefit.wheel.manifest import Manifest, read_manifest
 from tfrefit.wheel.model import Needs
 from tfrefit.wheel.official import official_needs
-from tfrefit.wheel.package import MANIFEST_NAME, Package
+from tfrefit.wheel.package import Package
 from tfrefit.wheel.record import differs_from_record
 
 
@@ -44,14 +42,7 @@ class Inspection:
     contradictions: tuple[str, ...]
     evidence: Evidence
     requires: tuple[str, ...] = ()  # Its Requires-Dist.
-
-
-@dataclass(frozen=True)
-class _Stated:
-    """What no binary shows, as the manifest or the table of official releases states it."""
-
-    cudnn: Version | None = None
-    cpu_flags: tuple[str, ...] = ()
+    manifest: Manifest | None = None
 
 
 def _operating_system(package: Package, identity: Identity, binaries: tuple[Binary, ...]) -> OperatingSystem:
@@ -105,19 +96,16 @@ def _cuda(evidence: Evidence, claims: tuple[Claim, ...]) -> Version | None:
     return min(evidence.cudas, default=None)
 
 
-def _stated(package: Package, needs: Needs) -> _Stated:
-    if manifest := package.metadata_file(MANIFEST_NAME):
-        with suppress(ValueError, RecursionError):  # Commands that depend on the manifest report it.
-            return from_plain(json.loads(package.text(manifest)), _Stated)
+def _official_twin(needs: Needs) -> Needs | None:
     row = official_needs(needs.version, needs.os) if not needs.version.local else None
     # Someone's own build keeps the name and the version, but hardly ever the list of GPUs too.
-    if row and (row.arch, row.cuda, row.sass) == (needs.arch, needs.cuda, needs.sass):
-        return _Stated(row.cudnn, row.cpu_flags)
-    return _Stated()
+    return row if row and (row.arch, row.cuda, row.sass) == (needs.arch, needs.cuda, needs.sass) else None
 
 
-def _with_stated(package: Package, needs: Needs) -> Needs:
-    stated = _stated(package, needs)
+def _with_stated(needs: Needs, manifest: Manifest | None) -> Needs:
+    """Adds what no binary shows, as the manifest or the table of official releases states it."""
+    if not (stated := manifest or _official_twin(needs)):
+        return needs
     if stated.cudnn and needs.cudnn and needs.cudnn.release == (stated.cudnn.major,):
         needs = replace(needs, cudnn=Version(".".join(map(str, stated.cudnn.release[:2]))))
     return replace(needs, cpu_flags=stated.cpu_flags)
@@ -155,8 +143,11 @@ def inspect_package(package: Package) -> Inspection:
         run_paths=run_paths(evidence),
     )
     contradictions = (*map(str, wrong), *edits)
-    needs = _with_stated(package, needs)
-    return Inspection(identity.package, needs, values, claims, contradictions, evidence, identity.requires)
+    manifest = read_manifest(package)
+    needs = _with_stated(needs, manifest)
+    return Inspection(
+        identity.package, needs, values, claims, contradictions, evidence, identity.requires, manifest
+    )
 
 
 def inspect_wheel(path: Path) -> Inspection:

@@ -17,7 +17,6 @@ from tfrefit.core.files import MIB, human_size
 from tfrefit.wheel.member import Malformed
 
 BUILD_INFO = "python/platform/build_info.py"
-MANIFEST_NAME = "tf-refit.json"  # In the .dist-info of a wheel that tf-refit built.
 FILE_COUNT_LIMIT = 100_000
 TEXT_LIMIT = 16 * MIB
 _BINARY = re.compile(r"\.(?:so(?:\.[0-9]+)*|pyd|dll)\Z", re.I)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from packaging.version import Version
 
@@ -12,6 +12,7 @@ from tfrefit.core.versions import join_capabilities
 from tfrefit.wheel.claims import Verdict
 from tfrefit.wheel.correction import Correction
 from tfrefit.wheel.inspection import Inspection
+from tfrefit.wheel.manifest import Manifest
 
 REPORT_FORMAT = 1
 _WIDEST = 64  # Longer values are compilers' paths, whose end tells most. --json has them whole.
@@ -28,6 +29,7 @@ def inspection_document(inspection: Inspection) -> dict[str, object]:
         "claims": inspection.claims,
         "contradictions": inspection.contradictions,
         "binaries": inspection.evidence.binaries,
+        "manifest": inspection.manifest,
     }
 
 
@@ -58,6 +60,20 @@ def _needs(inspection: Inspection) -> Iterator[tuple[str, str]]:
     yield "libstdc++", f"GLIBCXX_{needs.glibcxx}" if needs.glibcxx else ""
 
 
+def _departures(manifest: Manifest) -> list[tuple[str, str]]:
+    """Where the build was not that of the source as it stands."""
+    lists: dict[str, Iterable[str]] = {
+        "patches": manifest.patches,
+        "cures": manifest.cures,
+        "replaced dependencies": manifest.replaced,
+        "system libraries": manifest.system_libs,
+        "left out": manifest.without,
+        "build packages": manifest.build_packages,
+    }
+    rows = [(label, ", ".join(map(_shown, names))) for label, names in lists.items() if names]
+    return rows + [("--force", "tf-refit's limits on versions were overruled")] * manifest.forced
+
+
 def _advice(inspection: Inspection) -> str:
     if any(claim.verdict is Verdict.CONTRADICTED for claim in inspection.claims):
         return (
@@ -71,6 +87,9 @@ def print_inspection(inspection: Inspection) -> None:
     result(f"{needs.name} {needs.version} for {needs.os} {needs.arch}\n")
     print_table(["needs", ""], [row for row in _needs(inspection) if row[1]])
     result("")
+    if inspection.manifest and (rows := _departures(inspection.manifest)):
+        print_table(["built with", ""], rows)
+        result("")
     print_table(
         ["build_info", "says", "verdict", "evidence"],
         [(_shown(c.key), _shown(c.value), c.verdict.value, c.evidence) for c in inspection.claims],

@@ -7,7 +7,6 @@ from packaging.version import Version
 from support import machines, plans
 from tfrefit.build import workspace
 from tfrefit.build.environment import build_variables
-from tfrefit.build.manifest import manifest_beside
 from tfrefit.build.plan import Plan
 from tfrefit.build.receipt import finished_wheel, save_receipt
 from tfrefit.core.errors import RefitError
@@ -16,6 +15,7 @@ from tfrefit.core.versions import parse_capabilities
 from tfrefit.pipeline import state
 from tfrefit.source.model import Bazel, SourceTree
 from tfrefit.source.sealed import sealed
+from tfrefit.wheel.manifest import manifest_beside
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ from packaging.version import Version
 from support.indexes import built_wheel
 from support.labs import AVX
 from support.machines import as_machine, as_snapshot, linux, windows
-from tfrefit.build.manifest import manifest_inside
 from tfrefit.fleet.fit import Target
 from tfrefit.fleet.matching import NothingFits, best_match
 from tfrefit.publish.catalogue import install_arguments
+from tfrefit.wheel.manifest import manifest_inside
 
 
 @pytest.fixture

@@ -1,10 +1,16 @@
+import shlex
+
 import pytest
 from packaging.version import Version
 
+from support import machines
+from support.cli import tf_refit
 from support.indexes import built_wheel, record_test
-from tfrefit.publish.catalogue import install_arguments, read_catalogue
+from tfrefit.core.process import pasteable
+from tfrefit.publish.catalogue import install_arguments
 from tfrefit.publish.publishing import publish
 from tfrefit.wheel.caps import caps_for
+from tfrefit.wheel.manifest import manifest_inside
 
 
 @pytest.mark.parametrize(
@@ -33,14 +39,41 @@ def test_the_install_command_of_an_official_wheel_has_the_caps():
     assert install_arguments(wanted, None) == ["install", "numpy<2", wanted]
 
 
+def test_no_cap_lies_below_the_first_wheel_for_a_python():
+    assert caps_for(Version("1.15.5"), ["numpy>=1.16"], Version("3.10.4")) == ["numpy<2"]
+
+
+def printed_command(tmp_path, wheel, machine):
+    list(publish([record_test(wheel)], str(tmp_path / "index")))
+    snapshot = machines.save(machine, tmp_path)
+    return tf_refit("which", "--index", tmp_path / "index", "--snapshot", snapshot, code=0)
+
+
 def test_a_vendors_wheel_is_published_under_our_variant_and_installed_within_its_own_ranges(tmp_path):
-    wheel = built_wheel(tmp_path, release="1.15.5", vendor="nv23.3.", requires="numpy>=1.22,<1.24 protobuf<4")
-    [published] = publish([record_test(wheel)], str(tmp_path / "index"))
-    assert published.index_url == (tmp_path / "index/cu122/simple").as_uri() + "/"
-    [entry] = read_catalogue([str(tmp_path / "index")], Version("1.15.5"))
-    wanted = "tensorflow==1.15.5+nv23.3.cu122"
-    assert install_arguments(wanted, entry.index_url, entry.manifest)[3:] == [
+    requires = "numpy>=1.22,<1.24 protobuf<4 h5py==2.10.0"
+    wheel = built_wheel(tmp_path, release="1.15.5", vendor="nv23.3.", requires=requires, python="3.8")
+    answer = printed_command(tmp_path, wheel, machines.linux(gpus=["7.5"], python="3.8.18"))
+    index = (tmp_path / "index/cu122/simple").as_uri() + "/"
+    assert shlex.split(answer.stdout)[3:] == [
+        index,
         "numpy<2",
         "protobuf<3.21",
-        wanted,
+        "tensorflow==1.15.5+nv23.3.cu122",
     ]
+    assert "too old" not in answer.stderr
+
+
+def test_an_old_python_is_told_to_upgrade_its_pip_first(tmp_path):
+    wheel = built_wheel(tmp_path, release="2.4.4", python="3.6")
+    answer = printed_command(tmp_path, wheel, machines.linux(gpus=["7.5"], python="3.6.15"))
+    assert 'pip install --upgrade "pip<22"' in answer.stderr
+
+
+@pytest.mark.parametrize(("rehearsal", "caps"), [(False, ["numpy<2"]), (True, [])])
+def test_a_manifest_that_lists_no_requirements_gets_the_caps_of_its_release(tmp_path, rehearsal, caps):
+    manifest = manifest_inside(built_wheel(tmp_path, rehearsal=rehearsal))
+    assert install_arguments("tensorflow==2.14.1+cu122", None, manifest)[1:-1] == caps
+
+
+def test_a_cap_is_no_redirection_on_windows():
+    assert pasteable(["pip", "numpy<2", "a&b\\", "c d"], windows=True) == r'pip "numpy<2" "a&b\\" "c d"'

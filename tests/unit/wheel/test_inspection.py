@@ -7,6 +7,7 @@ import pytest
 from packaging.version import Version
 
 from support.cli import tf_refit
+from support.indexes import manifest_json
 from support.wheels import (
     BUILD_INFO,
     CUDA_CONFIG,
@@ -202,7 +203,7 @@ def test_the_manifest_gives_what_no_binary_shows(tmp_path):
     wheel = write_wheel(tmp_path, recent_linux_files())
     with zipfile.ZipFile(wheel, "a") as archive:
         archive.writestr(
-            "tensorflow-2.14.1.dist-info/tf-refit.json", '{"cudnn": "8.9.7", "cpu_flags": ["avx2"]}'
+            "tensorflow-2.14.1.dist-info/tf-refit.json", manifest_json(cudnn="8.9.7", cpu_flags=["avx2"])
         )
     needs = inspect_wheel(wheel).needs
     assert (str(needs.cudnn), needs.cpu_flags) == ("8.9", ("avx2",))

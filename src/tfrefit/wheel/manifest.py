@@ -13,7 +13,9 @@ from tfrefit.core.versions import Capability
 from tfrefit.machine.model import OperatingSystem
 from tfrefit.wheel.archive import open_wheel
 from tfrefit.wheel.identity import requirements_of
-from tfrefit.wheel.package import MANIFEST_NAME, Package
+from tfrefit.wheel.package import Package
+
+MANIFEST_NAME = "tf-refit.json"  # In the .dist-info of a wheel that tf-refit built.
 
 
 @dataclass(frozen=True)
