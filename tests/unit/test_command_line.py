@@ -1,3 +1,4 @@
+import os
 import re
 import shlex
 import subprocess
@@ -6,6 +7,8 @@ import pytest
 from invoke.parser import Parser
 
 from support.cli import CHECKOUT, TF_REFIT, tf_refit
+from tfrefit.core.files import write_file
+from tfrefit.core.home import Area
 from tfrefit.core.settings import Settings
 from tfrefit.tasks import namespace
 
@@ -74,8 +77,62 @@ def test_invokes_own_dry_flag_is_refused_since_it_would_not_hold_anything_back(h
         ("configure --comput 8.6", "Did you mean --compute?"),
         ("configure build --compute=8.6", "--compute is a flag of: matrix, configure"),
         ("configure --tag", "See `tf-refit --help configure`"),
+        ("build-info --wheel a.whl --set", "--set needs a value"),
+        ("build-info --set a=1 --set --json", "--set needs a value"),
+        ("build -- --jobs 2", "Leave out the --"),
+        ("-T soon build", "See `tf-refit --help build`"),
+        ("--list -F wide", "flat, nested or json"),
+        ("--help bild", "Did you mean build?"),
         ("build --config lab.toml", "straight after `configure`"),
     ],
 )
 def test_a_mistyped_command_gets_a_next_step(typed, advice):
     assert advice in tf_refit(*typed.split(), code=2).stderr
+
+
+def test_invoke_too_wants_a_value_for_a_repeatable_flag():
+    command = [TF_REFIT.with_name("invoke"), "build-info", "--wheel", "a.whl", "--set"]
+    assert "needed value" in subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True).stderr
+
+
+def test_help_lists_only_flags_that_work():
+    options = tf_refit("--help", code=0).stdout.partition("Subcommands:")[0].partition("Options:")[2]
+    assert set(re.findall(r"--([a-z-]+)", options)) == {
+        *("complete", "debug", "help", "list", "list-format", "print-completion-script", "version")
+    }
+    assert "does nothing" in tf_refit("-T", "5", "clean", code=0).stderr
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize(
+    "typed", ["--list", "--version", "clean --all --help", "detect --collector -", "clean"]
+)
+def test_output_that_nobody_reads_is_no_error(typed, unbuffered):
+    write_file(log := Area.LOGS.path / "20260101-120000-bazel-0123abcd.log", "")
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing) as gone:
+        env = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+        done = subprocess.run([TF_REFIT, *typed.split()], stdout=gone, stderr=subprocess.PIPE, env=env)
+    assert (done.returncode, b"Error" in done.stderr, log.exists()) == (0, False, True)
+
+
+@pytest.mark.parametrize("redirection", [">&-", "2>&-", ">&- 2>&- <&-", "2>&1 | true", "2>/dev/full"])
+def test_the_work_is_finished_whatever_becomes_of_the_output(tmp_path, redirection):
+    snapshot = CHECKOUT / "tests/formats/snapshot-1.json"
+    script = f'set -o pipefail; "$0" clean detect --snapshot "$1" --save saved.json {redirection}'
+    done = subprocess.run(["bash", "-c", script, TF_REFIT, snapshot], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "saved.json").exists() and b"Nothing was removed" not in done.stdout
+
+
+@pytest.mark.parametrize("typed", ["--list", "clean"])
+def test_output_that_is_lost_is_an_error(typed):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([TF_REFIT, typed], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 2 and done.stderr.startswith("error: Cannot write the output: No space")
+
+
+def test_invokes_own_config_file_is_not_read(tmp_path):
+    (tmp_path / ".invoke.yaml").write_text("run: [")
+    tf_refit("clean", env={"HOME": tmp_path}, code=0)

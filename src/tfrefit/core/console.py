@@ -2,18 +2,48 @@
 
 from __future__ import annotations
 
+import errno
+import os
 import sys
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TextIO
 
+from tfrefit.core.errors import RefitError
 from tfrefit.core.secrets import redact
 
 if TYPE_CHECKING:
     from rich.console import Console
 
 
+def prepare_streams() -> None:
+    """Afterwards stdout and stderr exist, even if the shell closed them, and take any character."""
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) is None:
+            setattr(sys, name, stream := open(os.devnull, "w"))  # noqa: SIM115
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+
+
+@contextmanager
+def writing(stream: TextIO) -> Iterator[None]:
+    """A reader that has gone, as `head` does, ends the block, and must not stop the work halfway."""
+    try:
+        try:
+            yield
+        finally:
+            stream.flush()
+    except OSError as error:
+        with open(os.devnull, "w") as nowhere:  # Or Python fails again as it exits.
+            os.dup2(nowhere.fileno(), stream.fileno())
+        # Windows reports a closed pipe as EINVAL.
+        if stream is sys.stdout and error.errno not in (errno.EPIPE, errno.EINVAL):
+            raise RefitError(f"Cannot write the output: {error.strerror}.", "Send it elsewhere.") from error
+
+
 def say(message: str) -> None:
-    print(redact(message), file=sys.stderr, flush=True)
+    with writing(sys.stderr):
+        print(redact(message), file=sys.stderr)
 
 
 def warn(message: str) -> None:
@@ -21,7 +51,8 @@ def warn(message: str) -> None:
 
 
 def result(text: str) -> None:
-    print(redact(text), flush=True)
+    with writing(sys.stdout):
+        print(redact(text))
 
 
 def rich_console(*, stderr: bool) -> Console:
@@ -39,6 +70,6 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for row in rows:
         table.add_row(*(redact(cell) for cell in row))
     console = rich_console(stderr=False)
-    with console.capture() as captured:
+    with writing(sys.stdout), console.capture() as captured:
         console.print(table)
     result("\n".join(line.rstrip() for line in captured.get().splitlines()))

@@ -11,10 +11,14 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tfrefit.core.console import say
 from tfrefit.core.errors import RefitError
 from tfrefit.core.home import UNFINISHED_SUFFIX, prepare_home
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 MIB = 1 << 20
 GIB = 1 << 30
@@ -111,17 +115,21 @@ def remove_tree(path: Path) -> None:
         shutil.rmtree(path)
 
 
+def lock_at(lock_file: Path) -> BaseFileLock:
+    from filelock import FileLock  # Slow to import, and read-only commands never need it.
+
+    # Whoever may write in the directory must be able to take the lock, whatever our umask is.
+    return FileLock(lock_file, mode=lock_file.parent.stat().st_mode & 0o666)
+
+
 @contextmanager
 def locked(target: Path) -> Iterator[None]:
     """Waits until no other process works on `target`. The lock dies with its holder."""
-    from filelock import FileLock, Timeout  # Slow to import, and read-only commands never need it.
-
     make_directory(target.parent)
-    # Whoever may write in the directory must be able to take the lock, whatever our umask is.
-    lock = FileLock(target.with_name(f".{target.name}.lock"), mode=target.parent.stat().st_mode & 0o666)
+    lock = lock_at(target.with_name(f".{target.name}.lock"))
     try:
         lock.acquire(timeout=0)
-    except Timeout:
+    except TimeoutError:
         say(f"Waiting for another tf-refit that is working on {target}")
         lock.acquire()
     try:

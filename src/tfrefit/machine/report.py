@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfrefit.core.console import print_table, result, say
+from tfrefit.core.console import print_table, result, say, writing
 from tfrefit.core.documents import to_json, to_plain
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import human_size, write_file
@@ -32,7 +32,8 @@ def _file_to_write(flag: str, name: str) -> Path:
 def export_collector(target: str) -> None:
     script = Path(collector.__file__).read_text(encoding="ascii")
     if target == "-":
-        sys.stdout.write(script)
+        with writing(sys.stdout):
+            sys.stdout.write(script)
         return
     write_file(_file_to_write("--collector", target), script)
     say(f"Wrote {target}. On the other machine, run: python {Path(target).name} --save machine.json")

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import errno
 import functools
-import os
 import signal
-import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from invoke.exceptions import Exit
+from invoke.parser.argument import Argument
 from invoke.tasks import Task
 
 # Help for the flags that several tasks share.
@@ -27,22 +27,24 @@ SHARED_HELP = {
 
 
 def _advice(error: OSError) -> str:
+    from tfrefit.core.home import home
+
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return "Free some space (`tf-refit clean`), or set TFREFIT_HOME to a larger disk, and run this again."
-    return "Check that the path exists and that you may use it. TFREFIT_HOME moves tf-refit's own files."
+    if isinstance(error.filename, (str, Path)) and Path(error.filename).is_relative_to(home()):
+        return f"Set TFREFIT_HOME to a directory of your own that you may write in. It is now {home()}."
+    return "Check that the path exists and that you may use it."
 
 
 def _guarded(body: Callable[..., bool | None], *arguments: Any, **flags: Any) -> None:
-    from tfrefit.core.console import say
+    from tfrefit.core.console import prepare_streams, say
     from tfrefit.core.errors import EXIT_FINDING, EXIT_INTERRUPTED, EXIT_REFUSED, RefitError
 
     # A scheduler's SIGTERM must stop our children just as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+    prepare_streams()
     try:
         if arguments[0].config.run.dry:
             raise RefitError("Invoke's --dry would hold nothing back.", "Use `configure --dry-run`.")
@@ -51,9 +53,6 @@ def _guarded(body: Callable[..., bool | None], *arguments: Any, **flags: Any) ->
     except RefitError as error:
         say(f"error: {error}")
         raise Exit(code=error.exit_code) from error
-    except BrokenPipeError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise Exit(code=EXIT_FINDING) from error
     except OSError as error:
         place = f": {error.filename}" if error.filename else ""
         say(f"error: {error.strerror or error}{place}\n  next: {_advice(error)}")
@@ -61,6 +60,14 @@ def _guarded(body: Callable[..., bool | None], *arguments: Any, **flags: Any) ->
     except KeyboardInterrupt as error:
         say("Interrupted. Finished work is kept: run the same command to continue.")
         raise Exit(code=EXIT_INTERRUPTED) from error
+
+
+class _Task(Task[Any]):
+    def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
+        arguments = super().get_arguments(ignore_unknown_help)
+        for argument in arguments:
+            argument.raw_value = None  # Or Invoke lets a repeatable flag go without its value.
+        return arguments
 
 
 def command(*, repeatable: Sequence[str] = (), **flag_help: str) -> Callable[[Callable[..., Any]], Task[Any]]:
@@ -73,6 +80,6 @@ def command(*, repeatable: Sequence[str] = (), **flag_help: str) -> Callable[[Ca
 
         flags = body.__code__.co_varnames[1 : body.__code__.co_argcount]
         texts = {flag: (SHARED_HELP | flag_help)[flag] for flag in flags}
-        return Task(guarded, help=texts, iterable=repeatable, positional=[], auto_shortflags=False)
+        return _Task(guarded, help=texts, iterable=repeatable, positional=[], auto_shortflags=False)
 
     return decorate

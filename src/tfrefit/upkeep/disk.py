@@ -11,12 +11,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from tfrefit.core.console import print_table, result
 from tfrefit.core.documents import load_cached
 from tfrefit.core.errors import RefitError, nearest
-from tfrefit.core.files import MIB, human_size, locked, read_text, remove_tree
+from tfrefit.core.files import MIB, human_size, lock_at, locked, read_text, remove_tree
 from tfrefit.core.home import KEY, OWNER_MARK, UNFINISHED_SUFFIX, WRITTEN, Area, home, require_writable
 from tfrefit.core.versions import split_list
 from tfrefit.source.directories import entries
@@ -246,8 +244,8 @@ def _require_removable(paths: Iterable[Path]) -> None:
 
 def _take(lock_file: Path, held: ExitStack) -> bool:
     try:
-        held.enter_context(FileLock(lock_file).acquire(timeout=0))
-    except Timeout:
+        held.enter_context(lock_at(lock_file).acquire(timeout=0))
+    except TimeoutError:
         return False
     return True
 
