@@ -16,15 +16,16 @@ of different signedness: 'int' and 'size_t' [-Wsign-compare]
       |                   ~~^~~~~~~~~~~~~
 [{n} / 31,207] Compiling tensorflow/core/kernels/op_{n}.cc; 41s local ... (16 actions running)
 """
+ERROR = "tensorflow/core/kernels/op_{n}.cc:{n}:7: error: 'Op{n}' was not declared in this scope\n"
 FAILURE = "gcc: fatal error: Killed signal terminated program cc1plus\n"
 
 
-def _cost(scratch: Path, megabytes: int) -> Cost:
+def _cost(scratch: Path, megabytes: int, filler: str = WARNING) -> Cost:
     log = scratch / "build.log"
     with log.open("wb") as stream:
         n = 0
         while stream.tell() < megabytes * 1_000_000:
-            stream.write(WARNING.format(n=n).encode())
+            stream.write(filler.format(n=n).encode())
             n += 1
         stream.write(FAILURE.encode())
     try:
@@ -36,4 +37,9 @@ def _cost(scratch: Path, megabytes: int) -> Cost:
 def measure(scratch: Path) -> list[Row]:
     small, large = _cost(scratch, 50), _cost(scratch, 500)
     met = large.seconds <= 12 * small.seconds and large.megabytes <= 1.2 * small.megabytes
-    return [Row("`explain`, 500 MB log", large, "50 MB log", small, "linear time, flat memory", met)]
+    errors = _cost(scratch, 50, ERROR)
+    in_step = errors.seconds <= 5 * small.seconds
+    return [
+        Row("`explain`, 500 MB log", large, "50 MB log", small, "linear time, flat memory", met),
+        Row("`explain`, 50 MB of errors", errors, "50 MB of warnings", small, "at most 5 times", in_step),
+    ]

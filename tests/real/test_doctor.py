@@ -9,8 +9,8 @@ import pytest
 
 from sandbox.store import conda_env, part, pypi_wheel
 from support.cli import tf_refit
+from support.logs import explain_text
 from tfrefit.core.process import run_or_fail
-from tfrefit.explain.logs import explain_text
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from sandbox import parts
-from tfrefit.explain.logs import explain_text
+from support.logs import explain_text
 
 KERNEL = "__global__ void k() {}"
 

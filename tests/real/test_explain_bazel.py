@@ -10,7 +10,7 @@ import pytest
 from packaging.version import Version
 
 from sandbox import parts
-from tfrefit.explain.logs import explain_text
+from support.logs import explain_text
 from tfrefit.source.bazel import obtain_bazel
 from tfrefit.source.model import BazelNeed
 

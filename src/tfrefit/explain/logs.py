@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 from tfrefit.core.errors import RefitError
 from tfrefit.core.secrets import redact
-from tfrefit.explain.catalogue import Sign, catalogue, signs
+from tfrefit.explain.catalogue import Sign, catalogue, signs_in
 from tfrefit.explain.lines import Line, decoded, fold_case, lines_with
 from tfrefit.explain.model import UNRECOGNISED, Explanation, Sighting
 from tfrefit.explain.severity import Severity, severity_of
 
+_BATCH = 256  # Lines.
 _LIKELIEST = 8
 _SHOWN = 400
 _SUCCESS = "build completed successfully"
@@ -56,11 +57,25 @@ class _Reading:
     # Where a second action fails after an unknown compiler error: nothing from here on caused that one.
     too_late: int | None = None
 
-    def take(self, line: Line, text: str, folded: str, severity: Severity) -> None:
+    def could_learn_from(self, folded: str, signs: Sequence[Sign]) -> bool:
+        """Whether a batch of lines is worth taking one by one. In a flood of errors, few are."""
+        if _SUCCESS in folded or any((s.failure.kind, s.is_warning) not in self.sightings for s in signs):
+            return True
+        if (cause := self.cause()) and not cause.is_warning:
+            return False
+        if len(self.unknown_errors) < _LIKELIEST:
+            return True
+        if self.compiler_failed:
+            return self.too_late is None and " failed" in folded
+        return bool(_COMPILER_ERROR.search(folded))
+
+    def take(self, line: Line, text: str, folded: str, severity: Severity, signs: Sequence[Sign]) -> None:
         if self.compiler_failed and self.too_late is None and _FAILED_ACTION.search(folded):
             self.too_late = line.number
-        for sign in signs(warnings_only=severity is Severity.WARNING):
-            if match := sign.pattern.search(folded):
+        for sign in signs:
+            if (sign.is_warning or severity is not Severity.WARNING) and (
+                match := sign.pattern.search(folded)
+            ):
                 if (key := (sign.failure.kind, sign.is_warning)) not in self.sightings:
                     self.sightings[key] = _sighting(sign, match, text, line.number)
                 return
@@ -96,23 +111,23 @@ def _conclude(reading: _Reading) -> Explanation:
 
 
 def _explain(pieces: Iterable[str]) -> Explanation:
-    reading = _Reading()
-    for line in lines_with((*catalogue().clues, _SUCCESS), pieces):
-        text = _tidy(line.text)
-        folded = fold_case(text)
-        if _SUCCESS in folded:
-            reading = _Reading()  # Whatever went before has been overcome.
-        elif (severity := severity_of(line, folded)) is not Severity.QUOTED:
-            reading.take(line, text, folded, severity)
+    reading, lines = _Reading(), lines_with((*catalogue().clues, _SUCCESS), pieces)
+    while batch := list(islice(lines, _BATCH)):
+        texts = [_tidy(line.text) for line in batch]
+        signs = signs_in(whole := fold_case("\n".join(texts)))
+        if not reading.could_learn_from(whole, signs):
+            continue
+        for line, text in zip(batch, texts, strict=True):
+            folded = fold_case(text)
+            if _SUCCESS in folded:
+                reading = _Reading()  # Whatever went before has been overcome.
+            elif (severity := severity_of(line, folded)) is not Severity.QUOTED:
+                reading.take(line, text, folded, severity, signs)
     return _conclude(reading)
 
 
 def explain_stream(stream: BinaryIO, name: str) -> Explanation:
     return _explain(decoded(stream, name))
-
-
-def explain_text(text: str) -> Explanation:
-    return _explain([io.StringIO(text, newline=None).read()])
 
 
 def explain_file(path: Path) -> Explanation:

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tfrefit.explain.catalogue import catalogue, signs
-from tfrefit.explain.logs import explain_text
+from support.logs import explain_text
+from tfrefit.explain.catalogue import catalogue, signs, signs_in
 
 W = "2024-05-01 10:00:00.123456: W tensorflow/core/some_file.cc:64] "
 E = "2024-05-01 10:00:00.123456: E tensorflow/core/some_file.cc:64] "
@@ -236,9 +236,9 @@ def test_every_pattern_has_a_message_above():
         folded = (
             m.lower().replace("\u2018", "'").replace("\u2019", "'") for m in MESSAGES[sign.failure.kind]
         )
-        return any(sign.pattern.search(message) for message in folded)
+        return any(sign in signs_in(f"before\n{message}\nafter") for message in folded)
 
-    assert [sign.pattern.pattern for sign in signs(warnings_only=False) if not shown(sign)] == []
+    assert [sign.pattern.pattern for sign in signs() if not shown(sign)] == []
 
 
 def test_no_error_pattern_fires_inside_a_warning():

@@ -3,15 +3,17 @@ import io
 import json
 import subprocess
 import tracemalloc
+from unittest import mock
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from support.cli import TF_REFIT, tf_refit
+from support.logs import explain_text
 from tfrefit.core.errors import RefitError
-from tfrefit.explain import lines
-from tfrefit.explain.logs import explain_file, explain_stream, explain_text
+from tfrefit.explain import lines, logs
+from tfrefit.explain.logs import explain_file, explain_stream
 
 NOISE = """\
 WARNING: Download from https://mirror.example/x.tgz failed: class java.io.IOException GET returned 404
@@ -88,6 +90,28 @@ def test_lines_do_not_depend_on_how_the_text_is_cut(pieces):
 def test_no_bytes_hide_an_error_on_a_later_line(junk):
     log = b"build log " * 60 + junk + b"\n\n" + KILLED.encode()
     assert explain_stream(io.BytesIO(log), "log").kind == "out-of-memory"
+
+
+LINES = [
+    *(KILLED, ACTION.format("a"), UNKNOWN, "INFO: Build completed successfully", "No space left on device"),
+    *(DLOPEN.format("libcudart.so.11.0"), "".join(f"KeyError: {n}\n" for n in range(8)), "WARNING: not used"),
+]
+
+
+@given(st.lists(st.sampled_from(LINES), max_size=9), st.integers(1, 3))
+@example([LINES[6], UNKNOWN, ACTION.format("b"), KILLED], 1)
+def test_passing_over_batches_changes_no_answer(rows, batch):
+    with mock.patch.object(logs._Reading, "could_learn_from", return_value=True):
+        expected = explain_text("\n".join(rows))
+    with mock.patch.object(logs, "_BATCH", batch):
+        assert explain_text("\n".join(rows)) == expected
+
+
+def test_a_flood_of_errors_is_not_judged_line_by_line():
+    flood = "".join(f"a.cc:{n}:1: error: 'x{n}' was not declared in this scope\n" for n in range(1, 10_000))
+    with mock.patch.object(logs, "severity_of", wraps=logs.severity_of) as judged:
+        assert explain_text(flood + KILLED).line_numbers == (10_000,)
+    assert judged.call_count <= 2 * logs._BATCH
 
 
 def test_a_giant_line_is_read_at_its_ends_in_little_memory(tmp_path):
