@@ -13,10 +13,11 @@ from pathlib import Path
 from tfrefit.core.console import say
 from tfrefit.core.documents import DOCUMENT_LIMIT, fingerprint, parse_document
 from tfrefit.core.errors import RefitError
-from tfrefit.core.files import MIB, atomic_directory, locked, sha256_of
+from tfrefit.core.files import GIB, MIB, atomic_directory, locked, sha256_of
 from tfrefit.core.home import Area
 from tfrefit.core.settings import Settings
 from tfrefit.core.versions import short
+from tfrefit.core.zips import ZipKind, open_zip
 from tfrefit.plan.model import Recipe
 from tfrefit.source.archives import extract
 from tfrefit.source.sealed import sealed
@@ -25,6 +26,7 @@ INDEX_NAME = "bundle.json"
 SOURCE, BAZEL, RULES = "source.tar", "bazel.tar", "rules.tar"
 _SAFE_NAME = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)*", re.ASCII)
 _REMEDY = "Copy the bundle again, or make a new one with `tf-refit mirror`."
+_BUNDLE = ZipKind("bundle", _REMEDY, members=100_000, directory_bytes=16 * MIB, unpacked_bytes=64 * GIB)
 
 
 @dataclass(frozen=True)
@@ -71,10 +73,10 @@ class Bundle:
             )
 
 
-def _read_index(archive: zipfile.ZipFile) -> BundleIndex:
+def _read_index(archive: zipfile.ZipFile, file: Path) -> BundleIndex:
     with archive.open(INDEX_NAME) as member:
         text = member.read(DOCUMENT_LIMIT).decode(errors="replace")
-    index = parse_document(text, BundleIndex, f"index of {archive.filename}", _REMEDY)
+    index = parse_document(text, BundleIndex, f"index of {file}", _REMEDY)
     for name in [*index.files, index.bazel, index.headers or SOURCE]:
         if not _SAFE_NAME.fullmatch(name):
             raise zipfile.BadZipFile(f"it names the member {name!r}")
@@ -84,11 +86,7 @@ def _read_index(archive: zipfile.ZipFile) -> BundleIndex:
 
 
 def _extract(archive: zipfile.ZipFile, index: BundleIndex, directory: Path) -> None:
-    say(f"Unpacking and verifying {archive.filename}")
     for name, sha256 in index.files.items():
-        # Stored members only, so that a bundle can never unpack to more than its own size.
-        if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
-            raise zipfile.BadZipFile(f"{name} is compressed")
         (directory / name).parent.mkdir(parents=True, exist_ok=True)
         digest = hashlib.sha256()
         with archive.open(name) as member, (directory / name).open("wb") as file:
@@ -101,12 +99,13 @@ def _extract(archive: zipfile.ZipFile, index: BundleIndex, directory: Path) -> N
 
 def open_bundle(file: Path) -> Bundle:
     try:
-        with zipfile.ZipFile(file) as archive:
-            index = _read_index(archive)
+        with file.open("rb") as stream, open_zip(stream, file, _BUNDLE) as archive:
+            index = _read_index(archive, file)
             directory = Area.DOWNLOADS.path / f"bundle-{fingerprint(index)}"
             with locked(directory):
                 files = {directory / name: sha256 for name, sha256 in index.files.items()}
                 if not all(path.is_file() and sha256_of(path) == sha256 for path, sha256 in files.items()):
+                    say(f"Unpacking and verifying {file}")
                     with atomic_directory(directory) as draft:
                         _extract(archive, index, draft)
     except (zipfile.BadZipFile, KeyError, EOFError, zlib.error, NotImplementedError, RuntimeError) as error:

@@ -14,9 +14,10 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.files import discard
 from tfrefit.core.home import Area
 from tfrefit.core.versions import version_or_none
+from tfrefit.core.zips import lands_outside
 from tfrefit.preflight.table import Sources, sources_for
-from tfrefit.source.members import members
 from tfrefit.source.sealed import sealed
+from tfrefit.wheel.archive import open_wheel
 
 _INCLUDE = "tensorflow/include/"
 _METADATA = re.compile(r"tensorflow\w*-([^/-]+)\.dist-info/METADATA")
@@ -62,20 +63,20 @@ def _is_wanted(name: str, sources: Sources) -> bool:
 def _unpack(plan: Plan, sources: Sources, directory: Path) -> None:
     wheel = official_wheel(plan)
     assert wheel
-    version = None
     try:
-        for member in members(wheel, str(wheel)):
-            name = member.name.removeprefix(_INCLUDE)
-            if match := _METADATA.fullmatch(member.name):
-                version = version_or_none(match[1])
-            elif member.kind == "file" and name != member.name and _is_wanted(name, sources):
-                (directory / name).parent.mkdir(parents=True, exist_ok=True)
-                with (directory / name).open("wb") as header:
-                    header.writelines(member.blocks)
+        with open_wheel(wheel) as archive:
+            named = _METADATA.fullmatch(archive.metadata_file("METADATA") or "")
+            for member in archive.sizes:
+                name = member.removeprefix(_INCLUDE)
+                if name != member and _is_wanted(name, sources) and not lands_outside(name):
+                    header = directory / name
+                    header.parent.mkdir(parents=True, exist_ok=True)
+                    header.write_bytes(archive.read(member))
     except RefitError as error:
         if not plan.headers:
             discard(_download_directory(plan))  # So that a damaged download is fetched again.
         raise RefitError(error.cause, _remedy(plan)) from error
+    version = version_or_none(named[1]) if named else None
     if version is None or version.base_version != plan.recipe.version.base_version:
         raise RefitError(f"{wheel} is not a wheel of TensorFlow {plan.recipe.version}.", _remedy(plan))
     if absent := [name for name in sources.external_includes if not (directory / "external" / name).is_dir()]:

@@ -7,7 +7,6 @@ import gzip
 import io
 import lzma
 import os
-import re
 import stat
 import tarfile
 import zipfile
@@ -21,6 +20,7 @@ from typing import IO, Any, Literal
 
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import MIB, human_size
+from tfrefit.core.zips import ZipKind, lands_outside, open_zip
 from tfrefit.source import limits
 
 _DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
@@ -32,6 +32,7 @@ _DAMAGE = (
     tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError, ValueError,
     OverflowError, IndexError, MemoryError, RuntimeError,
 )  # fmt: skip
+_GET_AGAIN = "Get the archive again, or unpack it yourself and name the directory."
 _END_OF_TAR = bytes(tarfile.BLOCKSIZE)
 
 
@@ -68,7 +69,7 @@ def _damage_reported(subject: str) -> Iterator[None]:
     except _DAMAGE as error:
         raise RefitError(
             f"{subject} is damaged, or is not a tar (plain, gz, bz2, xz) or zip archive: {error}.",
-            "Get the archive again, or unpack it yourself and name the directory.",
+            _GET_AGAIN,
         ) from error
 
 
@@ -80,15 +81,13 @@ def _blocks(opener: Callable[[], IO[bytes] | None], stream: _Guarded) -> Iterato
 
 
 def _safe_name(name: str, subject: str) -> str:
-    # PowerShell writes zips with backslashes.
-    parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
-    odd_on_windows = os.name == "nt" and any(":" in part or not part.strip(". ") for part in parts)
-    if ".." in parts or "\0" in name or re.match(r"[/\\]|[A-Za-z]:", name) or odd_on_windows:
+    if lands_outside(name):
         raise RefitError(
             f"{subject} has a member that would land outside its directory: {name[:200]!r}.",
             "Do not use this archive; get it from a source that you trust.",
         )
-    return "/".join(parts)
+    # PowerShell writes zips with backslashes.
+    return "/".join(part for part in name.replace("\\", "/").split("/") if part not in ("", "."))
 
 
 def _tar_members(stream: _Guarded, tally: limits.Tally) -> Iterator[Member]:
@@ -117,13 +116,11 @@ def _tar_members(stream: _Guarded, tally: limits.Tally) -> Iterator[Member]:
 
 
 def _zip_members(stream: _Guarded, tally: limits.Tally) -> Iterator[Member]:
-    with zipfile.ZipFile(stream) as archive:
+    kind = ZipKind("source archive", _GET_AGAIN, limits.TREE_MEMBERS, limits.INDEX_BYTES, limits.TREE_BYTES)
+    with open_zip(stream, stream.subject, kind) as archive:
         for entry in archive.infolist():
             name, mode = _safe_name(entry.filename, stream.subject), entry.external_attr >> 16
             tally.add(name, entry.file_size)
-            if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                # zipfile expands the other methods in memory, without bound.
-                raise ValueError("it is compressed by a method other than deflate")
             blocks = _blocks(partial(archive.open, entry), stream)
             if entry.filename.endswith(("/", "\\")):
                 yield Member(name, "directory", blocks)

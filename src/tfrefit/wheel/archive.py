@@ -12,77 +12,42 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tfrefit.core.errors import RefitError
-from tfrefit.core.files import GIB, MIB, human_size
+from tfrefit.core.files import GIB, MIB
+from tfrefit.core.zips import ZipKind, open_zip
 from tfrefit.wheel.member import Malformed, MemberReader, read_exactly
 from tfrefit.wheel.package import FILE_COUNT_LIMIT, Package
 
-DIRECTORY_LIMIT = 16 * MIB
-UNPACKED_LIMIT = 32 * GIB
-RATIO_LIMIT = 100  # Official wheels stay under 5.
-_RATIO_FROM = 256 * MIB
-_SMALLEST_ENTRY = 46  # Bytes for each member in the zip directory.
+WHEEL = ZipKind(
+    "wheel",
+    "Download, copy or build the wheel again.",
+    members=FILE_COUNT_LIMIT,
+    directory_bytes=16 * MIB,
+    unpacked_bytes=32 * GIB,
+)
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _DATA_DIRECTORY = re.compile(r"\A[^/]+\.data/(?:purelib|platlib)/")
-_UNSAFE_NAME = re.compile(r"\A/|\A[A-Za-z]:|(?:\A|[/\\])\.\.(?:[/\\]|\Z)|[\x00-\x1f\x7f]|\A\Z")
-_ENCRYPTED, _UTF8 = 0x1, 0x800  # Flags of a member.
-_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f]|\A\Z")
+_UTF8 = 0x800  # A flag of a member.
 _EPOCH = (1980, 1, 1, 0, 0, 0)
-_REMEDY = "Download, copy or build the wheel again."
 
 
-class _ZipFileOnDisk(io.FileIO):
-    """zipfile reads the whole directory in one call, so limits apply here, before it is parsed."""
-
-    def read(self, size: int | None = -1, /) -> bytes:
-        if size is not None and size > DIRECTORY_LIMIT:
-            raise Malformed(f"its zip directory is larger than the limit of {human_size(DIRECTORY_LIMIT)}")
-        data = super().read(size)
-        if len(data) > FILE_COUNT_LIMIT * _SMALLEST_ENTRY and data.count(b"PK\x01\x02") > FILE_COUNT_LIMIT:
-            raise Malformed(f"it has more than the limit of {FILE_COUNT_LIMIT:,} members")
-        return data
-
-
-def _check_limits(members: list[zipfile.ZipInfo], size: int) -> None:
-    unpacked = sum(member.file_size for member in members)
-    if unpacked > UNPACKED_LIMIT:
-        raise Malformed(f"it unpacks to more than the limit of {human_size(UNPACKED_LIMIT)}")
-    if unpacked > max(_RATIO_FROM, RATIO_LIMIT * size):
-        raise Malformed(f"it unpacks to more than the limit of {RATIO_LIMIT} times its size")
-    if sum(member.compress_size for member in members) > size:
-        raise Malformed("its members overlap or are cut short")
-    for member in members:
-        if _UNSAFE_NAME.search(member.orig_filename):
-            raise Malformed(f"the member {member.orig_filename!r} is not a path inside the wheel")
-        if member.flag_bits & _ENCRYPTED or member.compress_type not in _METHODS:
-            raise Malformed(f"{member.filename} is encrypted, or compressed with another method than deflate")
-        if not 0 <= member.header_offset < size:
-            raise Malformed(f"{member.filename} lies outside the file")
-
-
-def _members(file: BinaryIO) -> dict[str, zipfile.ZipInfo]:
-    with zipfile.ZipFile(file) as directory:
-        listed = directory.infolist()
-    _check_limits(listed, file.seek(0, io.SEEK_END))
+def _members(origin: Path, file: BinaryIO) -> dict[str, zipfile.ZipInfo]:
     members: dict[str, zipfile.ZipInfo] = {}
-    for member in listed:
+    for member in open_zip(file, origin, WHEEL).infolist():
         name = _DATA_DIRECTORY.sub("", member.filename)
+        if _UNPRINTABLE.search(member.filename):
+            raise WHEEL.refusal(origin, f"{member.filename!r} is not the name of a file")
         if not member.is_dir() and members.setdefault(name, member) is not member:
-            raise Malformed(f"it holds {name} twice")
+            raise WHEEL.refusal(origin, f"it holds {name} twice")
     return members
 
 
 class WheelArchive(Package):
-    remedy = _REMEDY
+    remedy = WHEEL.remedy
 
     def __init__(self, origin: Path, file: BinaryIO) -> None:
         self.origin, self._file = origin, file
-        try:
-            self.members = _members(file)
-        except Malformed as error:
-            raise RefitError(f"{origin} cannot be read as a wheel: {error}.", _REMEDY) from error
-        except (zipfile.BadZipFile, ValueError, NotImplementedError, OverflowError, OSError) as error:
-            cause = f"{origin} is not a whole wheel: it is cut short, damaged or no zip file ({error})."
-            raise RefitError(cause, _REMEDY) from error
+        self.members = _members(origin, file)
         self.sizes = {name: member.file_size for name, member in self.members.items()}
 
     def _start(self, member: zipfile.ZipInfo) -> int:
@@ -124,7 +89,7 @@ def open_wheel(path: Path) -> Iterator[WheelArchive]:
     if not path.is_file():
         reason = "is not a wheel file" if path.exists() else "does not exist"
         raise RefitError(f"{path} {reason}.", "Give the path of a .whl file.")
-    with _ZipFileOnDisk(path) as file:
+    with path.open("rb", buffering=0) as file:
         yield WheelArchive(path, file)
 
 

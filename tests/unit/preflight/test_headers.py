@@ -53,7 +53,7 @@ def test_a_missing_or_damaged_wheel_gives_the_reason(plan, tmp_path):
     plan = replace(plan, headers=str(tmp_path / "tf.whl"))
     assert "is not a file" in only_check(plan)
     (tmp_path / "tf.whl").write_bytes(b"PK\3\4 cut short")
-    assert "is damaged" in only_check(plan)
+    assert "is not a whole wheel" in only_check(plan)
 
 
 def test_a_failed_download_gives_pips_reason(plan, index):

@@ -1,5 +1,6 @@
 import struct
 import zipfile
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -63,7 +64,7 @@ def test_damage_gives_an_error_a_finding_or_the_same_answer(sample, data):
 @pytest.mark.parametrize("name", ["../evil.py", "/etc/evil", "a/../../evil", "C:/evil", "a\\..\\b", "a\nb"])
 def test_a_name_that_leaves_the_wheel_is_refused(wheel, name):
     append(wheel, name)
-    with pytest.raises(RefitError, match="not a path inside"):
+    with pytest.raises(RefitError, match=r"would land outside|not the name of a file"):
         inspect_wheel(wheel)
 
 
@@ -86,9 +87,9 @@ def test_a_bomb_is_refused_before_anything_is_inflated(wheel, field, message):
         inspect_wheel(wheel)
 
 
-@pytest.mark.parametrize("limit", ["FILE_COUNT_LIMIT", "DIRECTORY_LIMIT", "UNPACKED_LIMIT"])
+@pytest.mark.parametrize("limit", [{"members": 3}, {"directory_bytes": 200}, {"unpacked_bytes": 200}])
 def test_each_limit_is_enforced(wheel, monkeypatch, limit):
-    monkeypatch.setattr(archive, limit, {"FILE_COUNT_LIMIT": 3}.get(limit, 200))
+    monkeypatch.setattr(archive, "WHEEL", replace(archive.WHEEL, **limit))
     with pytest.raises(RefitError, match="than the limit of"):
         inspect_wheel(wheel)
 
