@@ -357,9 +357,9 @@ def loader_cache() -> Optional[Dict[str, str]]:
     return cache if listing else None
 
 
-def probe_python(candidates: Sequence[str]) -> Optional[Dict[str, Any]]:
+def probe_python(candidates: Sequence[str], *options: str) -> Optional[Dict[str, Any]]:
     for candidate in candidates:
-        lines = output_of([shutil.which(candidate), "-c", PYTHON_PROBE]).splitlines()
+        lines = output_of([shutil.which(candidate), *options, "-c", PYTHON_PROBE]).splitlines()
         try:
             return dict(json.loads(lines[-1]))
         except (IndexError, TypeError, ValueError):
@@ -374,8 +374,10 @@ def find_python(named: Optional[str], on_path: Sequence[str]) -> Optional[Dict[s
         os.path.join(named, *place.split("/")) for place in ("bin/python", "Scripts/python.exe", "python.exe")
     ]
     if re.match(r"\d+(\.\d+)*$", named):
-        for name in ["python" + ".".join(named.split(".")[:2]), *on_path, sys.executable]:
-            found = probe_python([name])
+        series = ".".join(named.split(".")[:2])
+        commands = [[name] for name in ("python" + series, *on_path, sys.executable)]
+        for name, *options in [*commands, ["py", "-" + series]]:  # Windows' launcher knows those not on PATH.
+            found = probe_python([name], *options)
             if found and (found["version"] + ".").startswith(named + "."):
                 return found
     found = probe_python(inside if os.path.isdir(named) else [named])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,6 +17,7 @@ from tfrefit.core.settings import Settings
 from tfrefit.core.versions import Capability
 from tfrefit.machine import collector, fields
 from tfrefit.machine.model import Compiler, OperatingSystem, Python
+from tfrefit.machine.pythons import ON_PATH
 
 FORMAT = 1
 SIZE_LIMIT = 4 * MIB
@@ -239,10 +239,8 @@ def snapshot_for(settings: Settings) -> Snapshot:
     if settings.snapshot:
         return load_snapshot(Path(settings.snapshot))
     named = {name: getattr(settings, name) for name in collector.NAMED_INSTALLS}
-    # tf-refit's own interpreter is only the last resort: TensorFlow is for the user's.
-    on_path = ["python", "python3"] if os.name == "nt" else ["python3", "python"]
     try:
-        data = collector.collect(named, settings.python, settings.compiler, on_path)
+        data = collector.collect(named, settings.python, settings.compiler, ON_PATH)
     except collector.CannotCollect as error:
         raise RefitError(*error.args) from error
     return snapshot_from(data, "of this machine")

@@ -10,7 +10,7 @@ from tfrefit.build.agreement import disagreements
 from tfrefit.core.checks import Check, Status
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import sha256_of
-from tfrefit.verify.interpreter import python_for
+from tfrefit.machine.pythons import python_for
 from tfrefit.verify.record import TestRecord
 from tfrefit.verify.trial import try_wheel
 from tfrefit.wheel.inspection import Inspection, inspect_wheel

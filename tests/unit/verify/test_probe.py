@@ -6,14 +6,11 @@ from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
-from packaging.version import Version
 
 from support.cli import tf_refit
 from support.indexes import built_wheel
 from tfrefit.core.checks import Check, Status
-from tfrefit.core.errors import RefitError
 from tfrefit.core.files import sha256_of
-from tfrefit.verify.interpreter import python_for
 from tfrefit.verify.junit import junit_xml
 from tfrefit.verify.probes import probe
 from tfrefit.verify.record import TestRecord, load_record, save_record
@@ -83,11 +80,6 @@ def test_a_record_holds_only_for_the_bytes_that_were_tested(tmp_path):
     save_record(wheel, record := TestRecord(wheel.name, sha256_of(wheel), (Check("import", Status.PASSED),)))
     assert load_record(wheel) == record
     assert load_record(built_wheel(tmp_path, padding=1)) is None
-
-
-def test_a_python_that_the_wheel_is_not_for_is_refused():
-    with pytest.raises(RefitError, match=r"needs Python 3\.4"):
-        python_for([Version("3.4")], sys.executable, None)
 
 
 def test_a_file_that_is_no_wheel_gets_a_message(tmp_path):
