@@ -9,7 +9,7 @@ from typing import Any
 from tfrefit.machine import nvidia
 from tfrefit.machine.components import CUDNN, NCCL, TENSORRT, find_components
 from tfrefit.machine.model import Gpu, Machine, OperatingSystem
-from tfrefit.machine.snapshot import FORMAT, RawGpu, Snapshot
+from tfrefit.machine.snapshot import FORMAT, Architecture, RawGpu, Snapshot
 from tfrefit.machine.toolkits import find_toolkits
 from tfrefit.machine.view import FileView
 
@@ -33,7 +33,7 @@ def _msys2_bash(view: FileView) -> str | None:
 
 
 @lru_cache(maxsize=256)
-def _installed(os: OperatingSystem, arch: str, *tables: tuple[tuple[str, Any], ...]) -> Machine:
+def _installed(os: OperatingSystem, arch: Architecture, *tables: tuple[tuple[str, Any], ...]) -> Machine:
     """Cached, since a lab's machines are copies of a few disk images."""
     env, files, links, ld_cache, named = map(dict, tables)
     snapshot = Snapshot(

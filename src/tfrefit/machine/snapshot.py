@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
+from msgspec import Meta, ValidationError, convert, inspect
 from packaging.version import Version
 
 from tfrefit.core.documents import to_plain
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import MIB, human_size, read_text, write_file
 from tfrefit.core.settings import Settings
-from tfrefit.core.versions import Capability
+from tfrefit.core.versions import Capability, split_list, version_or_none
 from tfrefit.machine import collector, fields
 from tfrefit.machine.model import Compiler, OperatingSystem, Python
 from tfrefit.machine.pythons import ON_PATH
@@ -26,6 +30,14 @@ PATH_LIMIT = 4096
 DEPTH_LIMIT = 48
 DIRECTORY_LIMIT = 2000
 _REMEDY = "Correct the file, or save it again with `tf-refit detect --save FILE`."
+_NUMBERS = r"[0-9]{1,9}(?:\.[0-9]{1,9}){0,5}"
+# Drops what distributions append, as in 2.35-0ubuntu3 and 3.11.0rc1.
+_VERSION = re.compile(rf"[vV]?({_NUMBERS})(?:[-+~_ ]|[a-z]+[0-9]|$)")
+_ALIASES = {"win32": "windows", "x86-64": "x86_64", "amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64"}
+
+Architecture = Literal["x86_64", "aarch64", "ppc64le"]
+Count = Annotated[int, Meta(gt=0, lt=10**18)]
+FileText = Annotated[str, Meta(max_length=FILE_TEXT_LIMIT)]
 
 
 @dataclass(frozen=True)
@@ -44,22 +56,22 @@ class InstalledTensorFlow:
 
 @dataclass(frozen=True)
 class Snapshot:
-    format: int
+    format: Count
     os: OperatingSystem
     name: str = ""
-    arch: str = "x86_64"
+    arch: Architecture = "x86_64"
     env: Mapping[str, str] = field(default_factory=dict)
-    files: Mapping[str, str | None] = field(default_factory=dict)
+    files: Mapping[str, FileText | None] = field(default_factory=dict)
     links: Mapping[str, str] = field(default_factory=dict)
-    driver: str | None = None
+    driver: str | None = None  # Text, since NVIDIA's 535.104.05 has a leading zero.
     driver_found_by: str | None = None
     gpus: tuple[RawGpu, ...] = ()
     python: Python | None = None
     compilers: tuple[Compiler, ...] = ()
     cpu_flags: tuple[str, ...] | None = None
     glibc: Version | None = None
-    cpus: int | None = None
-    memory_bytes: int | None = None
+    cpus: Count | None = None
+    memory_bytes: Count | None = None
     ld_conf: tuple[str, ...] | None = None  # The directories in /etc/ld.so.conf and what it includes.
     ld_cache: Mapping[str, str] | None = None  # `ldconfig -p`, for the libraries that matter: name -> file.
     tensorflow: InstalledTensorFlow | None = None
@@ -68,31 +80,34 @@ class Snapshot:
     extra: Mapping[str, Any] = field(default_factory=dict)  # Keys that this tf-refit does not know.
 
 
-def _format(value: object, place: str) -> int:
-    if (number := fields.count(value, place)) > FORMAT:
+def _converted(kind: type, value: object) -> Version | Capability:
+    if kind is Capability:
+        with suppress(RefitError):
+            return Capability.parse(str(value))
+        raise ValueError(f"Expected a compute capability like 8.6, got {str(value)[:60]!r}")
+    if (match := _VERSION.match(str(value))) and (version := version_or_none(match[1])):
+        return version
+    raise ValueError(f"Expected a version like 1.2.3, got {str(value)[:60]!r}")
+
+
+def _word(value: Any) -> Any:
+    return _ALIASES.get(value.lower(), value.lower()) if isinstance(value, str) else value
+
+
+def _cpu_flags(items: list[Any]) -> list[Any]:
+    with suppress(TypeError):
+        return split_list(" ".join(items).lower().replace(".", "_"))
+    return items
+
+
+_SPELLINGS: fields.Spellings = {"os": _word, "arch": _word, "kind": _word, "cpu_flags": _cpu_flags}
+
+
+def _check_format(number: object) -> None:
+    if isinstance(number, int) and number > FORMAT:
         raise RefitError(
             f"The snapshot has format {number}, and this tf-refit reads up to {FORMAT}.", "Upgrade tf-refit."
         )
-    return number
-
-
-def _capability(value: object, place: str) -> Capability:
-    try:
-        return Capability.parse(fields.line(value, place))
-    except RefitError as error:
-        raise ValueError(f"{place} must be a compute capability like 8.6, not {str(value)[:60]!r}") from error
-
-
-def _driver(value: object, place: str) -> str:
-    fields.version(value, place)
-    text = fields.line(value, place)  # As text, since NVIDIA's 535.104.05 has a leading zero.
-    if not text.replace(".", "").isdigit():
-        raise ValueError(f"{place} must be a version like 535.104.05, not {text[:60]!r}")
-    return text
-
-
-def _cpu_flags(value: object, place: str) -> tuple[str, ...]:
-    return tuple(word.lower().replace(".", "_") for word in fields.words(value, place))
 
 
 def _check_paths(paths: Collection[str], place: str) -> None:
@@ -105,74 +120,6 @@ def _check_paths(paths: Collection[str], place: str) -> None:
         directories = {path.replace("\\", "/").rpartition("/")[0] for path in paths}
         if len(directories) > DIRECTORY_LIMIT:
             raise ValueError(f"{place} has more directories than the limit of {DIRECTORY_LIMIT}")
-
-
-def _links(value: object, place: str) -> dict[str, str]:
-    links = fields.lines_by_name(value, place)
-    _check_paths([*links, *links.values()], place)
-    return links
-
-
-def _files(value: object, place: str) -> dict[str, str | None]:
-    given = fields.table(value, place)
-    files = dict(zip(fields.lines(given, f"a path in {place}"), given.values(), strict=True))
-    _check_paths(files, place)
-    for path, text in files.items():
-        if text is not None and not (isinstance(text, str) and len(text) <= FILE_TEXT_LIMIT):
-            raise ValueError(f"{place}.{path} must be null or text of up to {FILE_TEXT_LIMIT} characters")
-    return files
-
-
-def _object(kind: Any, required: tuple[str, ...], /, **readers: fields.Reader[Any]) -> fields.Reader[Any]:
-    return lambda value, place: kind(**fields.record(value, place, readers, required)[0])
-
-
-_line = fields.line
-_READERS: dict[str, fields.Reader[Any]] = {
-    "format": _format,
-    "name": _line,
-    "os": fields.one_of({"linux": "linux", "windows": "windows", "win32": "windows"}),
-    "arch": fields.one_of(
-        {"x86_64": "x86_64", "x86-64": "x86_64", "amd64": "x86_64", "x64": "x86_64"}
-        | {"aarch64": "aarch64", "arm64": "aarch64", "ppc64le": "ppc64le"}
-    ),
-    "env": fields.lines_by_name,
-    "files": _files,
-    "links": _links,
-    "driver": _driver,
-    "driver_found_by": _line,
-    "gpus": fields.list_of(_object(RawGpu, (), name=_line, compute_capability=_capability, found_by=_line)),
-    "python": _object(
-        Python,
-        ("path", "version"),
-        path=_line,
-        version=fields.version,
-        site_packages=_line,
-        bits=fields.count,
-    ),
-    "compilers": fields.list_of(
-        _object(
-            Compiler,
-            ("path", "kind", "version"),
-            path=_line,
-            kind=fields.one_of({"gcc": "gcc", "clang": "clang", "msvc": "msvc"}),
-            version=fields.version,
-            real_path=_line,
-            compiles_cxx=fields.truth,
-        )
-    ),
-    "cpu_flags": _cpu_flags,
-    "glibc": fields.version,
-    "cpus": fields.count,
-    "memory_bytes": fields.count,
-    "ld_conf": fields.list_of(_line),
-    "ld_cache": fields.lines_by_name,
-    "tensorflow": _object(
-        InstalledTensorFlow, ("name", "version", "path"), name=_line, version=_line, path=_line
-    ),
-    "packages": fields.lines_by_name,
-    "named": fields.lines_by_name,
-}
 
 
 def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -188,16 +135,28 @@ def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(parse_float=str, object_pairs_hook=_without_conflicts)
 
 
+@cache
+def _shape() -> inspect.Type:
+    return inspect.type_info(Snapshot)
+
+
 def snapshot_from(data: object, origin: str) -> Snapshot:
     try:
-        if isinstance(data, dict) and data.get("format") is not None:
-            _format(data["format"], "format")  # First, since a newer format may spell the rest otherwise.
-        if isinstance(data, dict) and "toolkits" in data and "files" not in data:
-            raise ValueError("it is the output of `detect --json`, which is not a snapshot")
-        known, extra = fields.record(data, "", _READERS, ("format", "os"))
-    except ValueError as error:
-        raise RefitError(f"The snapshot {origin} cannot be used: {error}.", _REMEDY) from error
-    return Snapshot(**known, extra=extra)
+        if isinstance(data, dict):
+            _check_format(data.get("format"))  # First, since a newer format may spell the rest otherwise.
+            if "toolkits" in data and "files" not in data:
+                raise ValueError("it is the output of `detect --json`, which is not a snapshot")
+        tidy = fields.respelt(data, _shape(), "", _SPELLINGS)
+        snapshot = convert(tidy, Snapshot, strict=False, dec_hook=_converted)
+        _check_format(snapshot.format)
+        if snapshot.driver and not re.fullmatch(_NUMBERS, snapshot.driver):
+            raise ValueError(f"driver: Expected a version like 535.104.05, got {snapshot.driver[:60]!r}")
+        _check_paths(snapshot.files, "files")
+        _check_paths([*snapshot.links, *snapshot.links.values()], "links")
+    except (ValueError, ValidationError) as error:
+        cause = re.sub(r"(.*) - at `\$\.(.*)`", r"\2: \1", str(error))
+        raise RefitError(f"The snapshot {origin} cannot be used: {cause}.", _REMEDY) from error
+    return snapshot
 
 
 def parse_snapshot(text: str, origin: str) -> Snapshot:
