@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from tfrefit.core.console import warn
 from tfrefit.core.errors import RefitError
-from tfrefit.core.secrets import remember
+from tfrefit.core.secrets import split_credentials
 
 PLACEHOLDER = "{variant}"
 OWN_INDEX = (
@@ -17,6 +19,7 @@ OWN_INDEX = (
     "scripts/pypiserver-variants), run a pypiserver for each, or publish to a directory."
 )
 _EXAMPLE = "Give a directory, or a URL like https://devpi.example.org/lab/{variant}."
+_DOMAINS = ("com", "org", "net", "edu", "gov", "dev", "local", "localdomain", "lan", "internal", "corp")
 
 
 @dataclass(frozen=True)
@@ -57,30 +60,65 @@ def _directory(path: Path) -> Address:
     return Address(path.as_uri().rstrip("/") + "/", path)
 
 
+def _is_host_name(word: str) -> bool:
+    """Folders have dots too (wheels.d, tf-2.14), so the ending must be a domain's, or the name long."""
+    labels = word.lower().split(".")
+    if not all(re.fullmatch(r"[a-z0-9-]+", label) for label in labels):
+        return False
+    if all(label.isdigit() for label in labels):
+        return len(labels) == 4
+    if len(labels) == 1:
+        return labels == ["localhost"]
+    last = labels[-1]
+    return last.isalpha() and (
+        len(last) == 2 or last in _DOMAINS or (len(labels) > 2 and not labels[-2][0].isdigit())
+    )
+
+
+def _refuse_address(text: str) -> None:
+    """Taking one for a directory would report success and leave the real index empty."""
+    first = re.split(r"[/\\]", text)[0]
+    windows_path = re.match(r"[A-Za-z]:(?:[/\\]|$)|[/\\]{2}", text)
+    if windows_path and os.name != "nt" and not (text.startswith("//") and Path(text).parent.is_dir()):
+        raise RefitError(
+            f"{text} is a Windows drive or share.", "Give the directory where it is mounted here."
+        )
+    # The text stays out of these two messages, since it may hold a password.
+    if not text or re.match(r"(?i)https?:|([\w.-]+|\[.*\]):\d+(/|$)|[^/\\]{2,}?:[^/\\]*@", text):
+        raise RefitError("The index is neither a directory nor a whole http(s) URL.", _EXAMPLE)
+    if not re.match(r"[A-Za-z]:", text) and (":" in first or ("@" in first and not os.path.isdir(first))):
+        raise RefitError(
+            "The index is written as for scp, and tf-refit does not reach an index through ssh.",
+            "Give the index's http(s):// URL, or a directory here that you then copy with rsync. "
+            "For a directory of this very name, put ./ before it.",
+        )
+    if _is_host_name(first):
+        remedy = f"Write https://{text} for a server, or ./{text} for a directory."
+        if not os.path.isdir(text.removesuffix(PLACEHOLDER)):
+            raise RefitError(f"{text} looks like a server's address without its https://.", remedy)
+        warn(f"{text} is taken for the directory of that name here. {remedy}")
+
+
 def parse_address(text: str) -> Address:
     text = re.sub(r"(?i)(\{|%7B)variant(\}|%7D)", PLACEHOLDER, text.strip())
     if text.lower().startswith("file:"):
         return _directory(path_of(text))
     if "://" not in text:
-        # Taking these for directories would report success and leave the real index empty.
-        if not text or re.match(r"(?i)https?:|[\w.-]+:\d+(/|$)|[^/\\]+:[^/\\]*@", text):
-            raise RefitError("The index is neither a directory nor a whole http(s) URL.", _EXAMPLE)
+        _refuse_address(text)
         return _directory(Path(text))
+    url, username, password = split_credentials(text)
     try:
-        parts = urlsplit(text)
+        parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         usable = False
-    if not usable or parts.query or parts.fragment or re.search(r"\s", text):
-        # The text stays out of the message: a password with a "/" or a "#" in it ends up here.
+    if not usable or parts.query or parts.fragment or re.search(r"\s", url):
+        # The text stays out of the message: a password that is not written as one ends up here.
         raise RefitError(
             "The index's URL is not of the form http(s)://host[:port]/path.",
             f"{_EXAMPLE} Put credentials in TWINE_USERNAME and TWINE_PASSWORD.",
         )
-    host = parts.netloc.rpartition("@")[2]
-    if re.search(r"[{}]", host + parts.path.replace(PLACEHOLDER, "", 1)):
+    if re.search(r"[{}]", parts.netloc + parts.path.replace(PLACEHOLDER, "", 1)):
         raise RefitError(f"The URL may hold one placeholder, {PLACEHOLDER}, and only in its path.", _EXAMPLE)
-    username, password = (unquote(part) if part else None for part in (parts.username, parts.password))
-    remember(password or "")
     path = re.sub(r"/(\+|%2[bB])?simple$", "", parts.path.rstrip("/"))
-    return Address(f"{parts.scheme}://{host}{path}/", None, username, password)
+    return Address(f"{parts.scheme}://{parts.netloc}{path}/", None, username, password)

@@ -14,9 +14,9 @@ from tfrefit.core.environments import newest_pip
 from tfrefit.core.errors import RefitError, StepFailed
 from tfrefit.core.versions import short, version_or_none
 from tfrefit.publish.address import PLACEHOLDER, Address, parse_address
+from tfrefit.publish.approval import REHEARSAL_PROJECT
 from tfrefit.publish.client import Client, Listed
 from tfrefit.publish.manifests import manifest_of
-from tfrefit.publish.release import REHEARSAL_PROJECT
 from tfrefit.wheel.caps import caps_for
 from tfrefit.wheel.manifest import Manifest
 

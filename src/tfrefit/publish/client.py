@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,6 +22,7 @@ from tfrefit.core.documents import DOCUMENT_LIMIT
 from tfrefit.core.errors import RefitError, StepFailed
 from tfrefit.core.files import GIB, MIB, human_size
 from tfrefit.publish.address import Address, path_of
+from tfrefit.source.download import download
 
 WHEEL_LIMIT = 8 * GIB
 _TIMEOUT = (15, 300)  # Seconds to connect, and of silence; a server may hash a large wheel before it answers.
@@ -149,9 +150,12 @@ class Client(requests.Session):
         if page := self.page(url):
             for anchor in _Anchors(page[1]).found:
                 try:
-                    yield urljoin(page[0], anchor["href"]), "data-yanked" in anchor
+                    link = urljoin(page[0], anchor["href"])
                 except ValueError:
                     continue
+                # A server's page must not make us read a file of this machine.
+                if self.address.directory or link.lower().startswith(("http://", "https://")):
+                    yield link, "data-yanked" in anchor
 
     def folders(self, url: str) -> list[str]:
         """The names one level below `url`: a devpi user's indexes, or those that the page links to."""
@@ -175,28 +179,26 @@ class Client(requests.Session):
             listed.append(Listed(filename, version, url, digest[1] if digest else None, yanked))
         return listed
 
-    def download(self, url: str, target: Path) -> str:
-        """Returns the file's sha256."""
-        digest = hashlib.sha256()
-        with self.explaining_failures(), self.get(url, stream=True) as response, target.open("wb") as copy:
-            self.check(response, "download the wheel")
-            for block in response.iter_content(MIB):
-                digest.update(block)
-                copy.write(block)
-                _refuse_past(WHEEL_LIMIT, copy.tell(), url)
-        return digest.hexdigest()
-
-
-def _refuse_past(limit: int, size: int, url: str) -> None:
-    if size > limit:
-        raise RefitError(f"{url} is larger than the limit of {human_size(limit)}.", "Check the index's URL.")
+    @contextmanager
+    def downloaded(self, wheel: Listed) -> Iterator[Path]:
+        """A copy that lasts for the block. It has the hash that the index lists, if that lists one."""
+        with tempfile.TemporaryDirectory() as scratch:
+            copy = Path(scratch, "download.whl")
+            try:
+                download(wheel.url, copy, sha256=wheel.sha256, limit=WHEEL_LIMIT, session=self)
+            except RefitError as error:  # The server is at fault, not the request.
+                remedy = "Check the server. If the wheel there is damaged, publish it again."
+                raise StepFailed(error.cause, remedy) from error
+            yield copy
 
 
 def _limited(url: str, blocks: Iterator[bytes]) -> bytes:
     content = b""
     for block in blocks:
         content += block
-        _refuse_past(DOCUMENT_LIMIT, len(content), url)
+        if len(content) > DOCUMENT_LIMIT:
+            limit = human_size(DOCUMENT_LIMIT)
+            raise RefitError(f"{url} is larger than the limit of {limit}.", "Check the index's URL.")
     return content
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import re
-import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,11 +11,11 @@ from pathlib import Path
 
 from tfrefit.core.console import say, warn
 from tfrefit.core.documents import DOCUMENT_LIMIT, load_cached, parse_document, save_cached, to_json
-from tfrefit.core.errors import RefitError, StepFailed
+from tfrefit.core.errors import RefitError
 from tfrefit.core.home import Area
 from tfrefit.publish.address import path_of
+from tfrefit.publish.approval import ApprovedWheel
 from tfrefit.publish.client import Client, Listed
-from tfrefit.publish.release import Release
 from tfrefit.wheel.archive import WheelArchive
 from tfrefit.wheel.manifest import Manifest, manifest_inside, read_manifest
 
@@ -24,27 +23,27 @@ _REPUBLISH = "Publish that wheel again."
 
 
 @dataclass(frozen=True)
-class Shelf:
+class DevpiData:
     """What a devpi index keeps in its `custom_data`, having no place for a file beside a wheel."""
 
     tf_refit_manifests: Mapping[str, Manifest] = field(default_factory=dict)  # By the wheel's sha256.
     format: int = 1
 
 
-def _shelf(client: Client, index: str) -> Shelf | None:
+def _devpi_data(client: Client, index: str) -> DevpiData | None:
     """None where someone else's data is there."""
     text = str((client.devpi_result(index) or {}).get("custom_data") or "")
     with suppress(RefitError):
-        shelf = parse_document(text, Shelf, "custom_data", _REPUBLISH) if text else Shelf()
-        return shelf if shelf.tf_refit_manifests or not text else None
+        data = parse_document(text, DevpiData, "custom_data", _REPUBLISH) if text else DevpiData()
+        return data if data.tf_refit_manifests or not text else None
     return None
 
 
-def shelve_manifest(client: Client, index: str, release: Release) -> None:
-    shelf = _shelf(client, index)
-    if shelf is None or shelf.tf_refit_manifests.get(release.sha256) == release.manifest:
+def store_on_devpi(client: Client, index: str, approved: ApprovedWheel) -> None:
+    data = _devpi_data(client, index)
+    if data is None or data.tf_refit_manifests.get(approved.sha256) == approved.manifest:
         return
-    text = to_json(Shelf({**shelf.tf_refit_manifests, release.sha256: release.manifest}))
+    text = to_json(DevpiData({**data.tf_refit_manifests, approved.sha256: approved.manifest}))
     with client.explaining_failures():
         response = client.patch(index.rstrip("/"), json=[f"custom_data={text}"])
     if not response.ok:
@@ -93,17 +92,14 @@ def _from_inside(client: Client, wheel: Listed) -> Manifest | None:
     with client.explaining_failures(), suppress(_NoRanges, RefitError):
         remote = io.BufferedReader(_RemoteFile(client, wheel.url))
         return read_manifest(WheelArchive(Path(wheel.filename), remote))
-    say(f"Downloading {wheel.filename} to read its manifest")
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = Path(scratch, "download.whl")
-        if wheel.sha256 not in (client.download(wheel.url, copy), None):
-            raise StepFailed(f"{wheel.url} does not have the hash that its index lists.", _REPUBLISH)
+    say(f"The server offers the manifest of {wheel.filename} only inside the whole wheel.")
+    with client.downloaded(wheel) as copy:
         return manifest_inside(copy)
 
 
 def _from_beside(client: Client, index: str, wheel: Listed) -> Manifest | None:
     if client.is_devpi:
-        return (_shelf(client, index) or Shelf()).tf_refit_manifests.get(wheel.sha256 or "")
+        return (_devpi_data(client, index) or DevpiData()).tf_refit_manifests.get(wheel.sha256 or "")
     with suppress(RefitError):
         if page := client.page(f"{wheel.url}.manifest.json", "*/*"):
             manifest = parse_document(page[1].decode(errors="replace"), Manifest, "manifest", _REPUBLISH)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfrefit.publish.address import PLACEHOLDER, parse_address, refuse_mixing
-from tfrefit.publish.release import release_of
+from tfrefit.publish.approval import approve
 from tfrefit.publish.static import add_to_directory
 
 
@@ -26,14 +26,14 @@ class Published:
 def publish(wheels: Sequence[Path], to: str, *, without_gpu_test: bool = False) -> Iterator[Published]:
     """Nothing is published unless every wheel may be."""
     address = parse_address(to)
-    releases = [release_of(wheel, without_gpu_test=without_gpu_test) for wheel in wheels]
+    ready = [approve(wheel, without_gpu_test=without_gpu_test) for wheel in wheels]
     if not address.directory and PLACEHOLDER not in address.url:
-        refuse_mixing({release.variant for release in releases}, address.url)
-    for release in releases:
+        refuse_mixing({approved.variant for approved in ready}, address.url)
+    for approved in ready:
         if address.directory:
-            index_url, new = add_to_directory(release, address.directory)
+            index_url, new = add_to_directory(approved, address.directory)
         else:
             from tfrefit.publish.upload import upload  # twine is slow to import.
 
-            index_url, new = upload(release, address)
-        yield Published(release.wheel.name, release.sha256, release.variant, index_url, new)
+            index_url, new = upload(approved, address)
+        yield Published(approved.path.name, approved.sha256, approved.variant, index_url, new)

@@ -7,9 +7,12 @@ from the files present. A kill at any point therefore leaves no link to anything
 from __future__ import annotations
 
 import hashlib
+import os
 import shutil
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import stat
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -18,12 +21,14 @@ from tfrefit.core.data import render
 from tfrefit.core.documents import load_document, save_document, to_json
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import atomic_file, locked, sha256_of, write_file
-from tfrefit.core.home import UNFINISHED_SUFFIX
-from tfrefit.publish.release import Release, name_taken
+from tfrefit.core.home import UNFINISHED_SUFFIX, require_writable
+from tfrefit.core.process import pasteable
+from tfrefit.publish.approval import ApprovedWheel, name_taken
 from tfrefit.wheel.archive import open_wheel
 from tfrefit.wheel.manifest import Manifest, manifest_beside
 
 _OUR_PAGE = b'<meta name="generator" content="tf-refit">'
+_LOCK = ".index.html.lock"
 
 
 def _recorded_sha256(wheel: Path) -> str | None:
@@ -71,32 +76,68 @@ def _write_pages(root: Path, project: Path) -> None:
     _write_html(root, "Toolchain variants", folders=variants)
 
 
-def _copy(release: Release, target: Path) -> None:
+def _copy(approved: ApprovedWheel, target: Path) -> None:
     with atomic_file(target) as draft:
-        shutil.copyfile(release.wheel, draft)
-        if sha256_of(draft) != release.sha256:
-            raise RefitError(f"{release.wheel} changed after its test.", "Test it again, then publish it.")
+        shutil.copyfile(approved.path, draft)
+        if sha256_of(draft) != approved.sha256:
+            raise RefitError(f"{approved.path} changed after its test.", "Test it again, then publish it.")
 
 
-def add_to_directory(release: Release, root: Path) -> tuple[str, bool]:
-    """Returns the variant's index URL, and whether the wheel is new there."""
-    project = root / release.variant / "simple" / release.project
-    target, front_page = project / release.wheel.name, root / "index.html"
-    if root.is_file() or (front_page.exists() and _OUR_PAGE not in front_page.read_bytes()):
-        raise RefitError(
-            f"{root} is a file, or has an index.html that tf-refit did not write.",
-            "Publish into a directory of its own.",
-        )
-    with locked(front_page):
-        for directory in (project, *project.parents[:3]):
-            for abandoned in directory.glob(f".*{UNFINISHED_SUFFIX}"):
-                abandoned.unlink()
-        present = sha256_of(target) if target.exists() else None
-        # Where the record names our bytes and the file has others, the file was damaged.
-        if present not in (None, release.sha256) and _recorded_sha256(target) != release.sha256:
-            raise name_taken(release, str(project))
-        save_document(manifest_beside(target), release.manifest)
-        if present != release.sha256:
-            _copy(release, target)
+def _share(root: Path, paths: Iterable[Path]) -> None:
+    """Where a group may write in the index, so may it in what we put there, whatever our umask and group."""
+    shared = root.stat()
+    if sys.platform == "win32" or shared.st_mode & (stat.S_IWGRP | stat.S_ISVTX) != stat.S_IWGRP:
+        return
+    for path in paths:
+        # Only its owner can change it. It is opened, so that nobody can swap it for a link meanwhile.
+        with suppress(OSError), ExitStack() as opened:
+            opened.callback(os.close, file := os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK))
+            if (own := os.fstat(file)).st_uid == os.geteuid():
+                # A file is replaced through its directory, so others need only read it.
+                granted = shared.st_mode & (0o2077 if stat.S_ISDIR(own.st_mode) else 0o044)
+                with suppress(PermissionError):  # We may write as "other", outside the group.
+                    os.fchown(file, -1, shared.st_gid)
+                os.fchmod(file, stat.S_IMODE(own.st_mode) | granted)
+
+
+def _add(approved: ApprovedWheel, root: Path, project: Path) -> bool:
+    target, folders = project / approved.path.name, (*project.parents[1::-1], project)
+    project.mkdir(parents=True, exist_ok=True)
+    _share(root, [root / _LOCK, *folders])
+    for directory in (root, *folders):
+        require_writable(directory)
+        for abandoned in directory.glob(f".*{UNFINISHED_SUFFIX}"):
+            abandoned.unlink()
+    present = sha256_of(target) if target.exists() else None
+    # Where the record names our bytes and the file has others, the file was damaged.
+    if present not in (None, approved.sha256) and _recorded_sha256(target) != approved.sha256:
+        raise name_taken(approved, str(project))
+    try:
+        save_document(manifest_beside(target), approved.manifest)
+        if present != approved.sha256:
+            _copy(approved, target)
         _write_pages(root, project)
-    return project.parent.as_uri() + "/", present != release.sha256
+    finally:
+        _share(
+            root, [*project.glob("*.whl*"), *(page for at in (root, *folders) for page in at.glob("index.*"))]
+        )
+    return present != approved.sha256
+
+
+def add_to_directory(approved: ApprovedWheel, root: Path) -> tuple[str, bool]:
+    """Returns the variant's index URL, and whether the wheel is new there."""
+    project, front_page = root / approved.variant / "simple" / approved.project, root / "index.html"
+    try:
+        if root.is_file() or (front_page.exists() and _OUR_PAGE not in front_page.read_bytes()):
+            raise RefitError(
+                f"{root} is a file, or has an index.html that tf-refit did not write.",
+                "Publish into a directory of its own.",
+            )
+        with locked(front_page):
+            return project.parent.as_uri() + "/", _add(approved, root, project)
+    except PermissionError as error:
+        cure = pasteable(["chmod", "-R", "g+rwX", root])
+        raise RefitError(
+            f"You may not change {error.filename}, so {approved.path.name} was not published.",
+            f"To share the index, its owner gives it a group of yours and runs `{cure}`.",
+        ) from error

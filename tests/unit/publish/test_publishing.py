@@ -1,19 +1,22 @@
 import hashlib
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
 
+from support.cli import TF_REFIT
 from support.indexes import built_wheel, record_test, write_wheel
+from support.miniature import serving
 from tfrefit.core.checks import Status
-from tfrefit.core.errors import RefitError
+from tfrefit.core.errors import RefitError, StepFailed
 from tfrefit.core.files import sha256_of
 from tfrefit.publish.address import parse_address
 from tfrefit.publish.catalogue import read_catalogue
 from tfrefit.publish.client import Client
-from tfrefit.publish.credentials import client_for_upload
 from tfrefit.publish.publishing import publish
+from tfrefit.publish.upload import client_for_upload
 
 
 def put(wheel, to, **options):
@@ -165,6 +168,7 @@ def test_two_variants_are_not_sent_to_one_url(wheel, tmp_path):
     ("text", "url"),
     [
         (" HTTP://host:8080 ", "http://host:8080/"),
+        ("http://ada:p/ss-word#1@host/", "http://host/"),
         ("https://host/simple/", "https://host/"),
         ("https://ada:p%40ss-word@host/lab/%7Bvariant%7D/+simple", "https://host/lab/{variant}/"),
     ],
@@ -177,12 +181,83 @@ def test_addresses(text, url):
 @pytest.mark.parametrize(
     "text",
     ["", "host:8080", "http:/host", "ftp://host", "http://", "http://host:x", "http://[", "http://host/{varient}",
-     "http://{variant}.host/", "/srv/{variant}/x", "http://ada:hid/den@host/", "ada:hid-den@host/lab"],
+     "http://{variant}.host/", "/srv/{variant}/x", "http://ada:hid/den", "ada:hid-den@host/lab"],
 )  # fmt: skip
 def test_refused_addresses(text):
     with pytest.raises(RefitError) as refusal:
         parse_address(text)
     assert "hid" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("user@server:/srv/wheels", "rsync"),
+        ("server:wheels", "rsync"),
+        ("user@server", "rsync"),
+        ("devpi.example.org/lab", "https://devpi.example.org/lab for a server"),
+        ("devpi.lab.example/{variant}", "https://devpi.lab.example/{variant}"),
+        ("Example.ORG", "./Example.ORG for a directory"),
+        ("192.0.2.7/lab", "https://192.0.2.7/lab"),
+        ("localhost/lab", "https://localhost/lab"),
+        ("[::1]:8080/lab", "a URL like"),
+        (r"\\server\wheels", "mounted"),
+        ("//server/wheels", "mounted"),
+        (r"D:\wheels", "mounted"),
+    ],
+)
+def test_an_address_is_not_taken_for_a_folder(wheel, tmp_path, monkeypatch, text, advice):
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    with pytest.raises(RefitError) as refusal:
+        put(wheel, text)
+    assert advice in refusal.value.next_step
+    assert os.listdir() == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["wheels", "wheels.d/lab", "tf-2.14", "tf-2.14.new", "2.14.1", ".", "../x.org", ".index",
+     "./devpi.example.org/lab", "./user@server:/srv", "lab/run:1", "lab.index"],
+)  # fmt: skip
+def test_a_folder_is_not_taken_for_an_address(tmp_path, monkeypatch, text):
+    monkeypatch.chdir(tmp_path)
+    assert parse_address(text).directory == (tmp_path / text).resolve()
+
+
+def test_a_folder_that_is_there_under_a_hosts_name_is_used_with_a_warning(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "example.org").mkdir()
+    assert parse_address("example.org/{variant}").directory == tmp_path / "example.org"
+    assert "Write https://example.org" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("closed", ["pipe", "descriptor"])
+def test_every_wheel_is_published_though_nobody_reads_the_output(wheel, tmp_path, closed):
+    other = record_test(built_wheel(tmp_path, "11.8"))
+    command = [TF_REFIT, "publish", "--wheel", wheel, "--wheel", other, "--to", tmp_path / "index"]
+    reader, writer = os.pipe()
+    os.close(reader)
+    shell = ["sh", "-c", '"$@" >&-', "sh"] if closed == "descriptor" else []
+    finished = subprocess.run([*shell, *command], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (finished.returncode, finished.stderr) == (0, b"")
+    assert {path.name for path in (tmp_path / "index").rglob("*.whl")} == {wheel.name, other.name}
+
+
+def test_a_servers_wheel_is_checked_against_its_listed_hash_and_local_links_are_ignored(wheel, tmp_path):
+    put(wheel, tmp_path / "index")
+    project = tmp_path / "index/cu122/simple/tensorflow"
+    local = record_test(built_wheel(tmp_path, release="2.13.0"))
+    with (project / "index.html").open("a") as page:
+        page.write(f'<a href="{local.as_uri()}">local</a>')
+    with serving(tmp_path / "index") as url, Client(parse_address(url)) as client:
+        [listed] = client.wheels(f"{url}/cu122/", "tensorflow")
+        with client.downloaded(listed) as copy:
+            assert copy.read_bytes() == wheel.read_bytes()
+        (project / wheel.name).write_bytes(local.read_bytes())
+        with pytest.raises(StepFailed, match="was expected"), client.downloaded(listed):
+            pass
 
 
 def test_credentials_come_from_the_url_then_variables_then_the_closest_pypirc_section(tmp_path, monkeypatch):

@@ -23,10 +23,10 @@ _REBUILD = "Publish the wheel as `tf-refit build` made it, under its own name."
 
 
 @dataclass(frozen=True)
-class Release:
+class ApprovedWheel:
     """A wheel that has passed its test."""
 
-    wheel: Path
+    path: Path
     project: str
     version: Version
     sha256: str
@@ -53,7 +53,7 @@ def _false_claims(wheel: Package, project: str, version: Version, manifest: Mani
     return [Problem(cause, _REBUILD) for cause in causes]
 
 
-def release_of(wheel: Path, *, without_gpu_test: bool) -> Release:
+def approve(wheel: Path, *, without_gpu_test: bool) -> ApprovedWheel:
     if not wheel.is_file():
         raise RefitError(f"There is no wheel at {wheel}.", "Check the path.")
     try:
@@ -82,11 +82,11 @@ def release_of(wheel: Path, *, without_gpu_test: bool) -> Release:
     if problems:
         raise Refusal(headline, problems)
     manifest = replace(manifest, wheel=wheel.name, wheel_sha256=record.wheel_sha256)
-    return Release(wheel, project, version, record.wheel_sha256, manifest)
+    return ApprovedWheel(wheel, project, version, record.wheel_sha256, manifest)
 
 
-def name_taken(release: Release, index: str) -> RefitError:
+def name_taken(approved: ApprovedWheel, index: str) -> RefitError:
     return RefitError(
-        f"{index} already has {release.wheel.name}, with different bytes.",
+        f"{index} already has {approved.path.name}, with different bytes.",
         "Machines may have installed that one. Publish to another index, or delete it there yourself first.",
     )
