@@ -9,8 +9,8 @@ from packaging.version import Version
 from sandbox import parts
 from support.downloads import file_server
 from tfrefit.core.files import remove_tree
-from tfrefit.source.archives import tree_sha256
 from tfrefit.source.bazel import obtain_bazel
+from tfrefit.source.directories import tree_sha256
 from tfrefit.source.fetch import fetch
 from tfrefit.source.model import BazelNeed
 from tfrefit.source.rules import pins

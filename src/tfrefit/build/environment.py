@@ -10,9 +10,10 @@ from tfrefit.core.console import say
 from tfrefit.core.documents import load_cached, save_cached
 from tfrefit.core.environments import create_environment, install, interpreter_of
 from tfrefit.core.files import atomic_directory, discard, locked
+from tfrefit.core.stamps import listing_stamp
 from tfrefit.plan.layout import all_links
 from tfrefit.plan.model import Recipe
-from tfrefit.source.directories import entries, listing_key
+from tfrefit.source.directories import entries
 
 # TensorFlow's rules would obey these, from the shell, over the plan.
 _STRAY_PREFIXES = ("TF_", "TFREFIT_", "HERMETIC_", "LOCAL_CUD", "LOCAL_NCCL", "GCC_HOST_", "TWINE_")
@@ -24,7 +25,7 @@ _STRAY_NAMES = (
 
 
 def _listing(environment: Path) -> str:
-    return listing_key(entries(environment, checkout=True))  # Less the bytecode that Python adds.
+    return listing_stamp(entries(environment, checkout=True))  # Less the bytecode that Python adds.
 
 
 def ensure_environment(plan: Plan) -> None:

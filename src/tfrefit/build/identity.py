@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from tfrefit.core.documents import fingerprint, load_cached, save_cached
+from tfrefit.core.documents import fingerprint
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import sha256_of
-from tfrefit.core.home import Area
 from tfrefit.core.process import run
+from tfrefit.core.stamps import remembered_digest
 from tfrefit.plan.model import Recipe
 
 _CUDA_PROGRAMS = ("bin/nvcc", "bin/ptxas", "bin/fatbinary", "bin/nvlink", "nvvm/bin/cicc")
@@ -38,15 +38,8 @@ def toolchain_digest(recipe: Recipe) -> str:
         files = _programs(recipe) + [header for header in headers if header.is_file()]
         # Libraries run to gigabytes; their full names carry their versions.
         sizes = [(path, Path(path).resolve().name, Path(path).stat().st_size) for path in sorted(libraries)]
-        stats = [
-            (file, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-            for file in files
-            for stat in [file.stat()]
-        ]
-        memo = Area.RESULTS.path / "toolchains" / f"{fingerprint(stats)}.json"
-        if (contents := load_cached(memo, str)) is None:
-            contents = fingerprint([(file, sha256_of(file)) for file in files])
-            save_cached(memo, contents)
+        listed = [(str(file), file.stat()) for file in files]
+        contents = remembered_digest(files, listed, lambda: fingerprint([(f, sha256_of(f)) for f in files]))
     except FileNotFoundError as error:
         raise RefitError(
             f"{error.filename}, a part of the configured toolchain, is not there.",

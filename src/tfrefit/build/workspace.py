@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterable
 from pathlib import Path
 
 from tfrefit.build.environment import build_variables, ensure_environment, ensure_links
@@ -16,6 +15,7 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.files import atomic_directory, discard, write_file
 from tfrefit.core.home import OWNER_MARK
 from tfrefit.core.process import run_or_fail
+from tfrefit.core.stamps import changed_files, stamps_by_name
 from tfrefit.patching.apply import apply_patches
 from tfrefit.plan.bazelrc import render_bazelrc, tree_files
 from tfrefit.source.rules import obtain_rules
@@ -46,17 +46,6 @@ def _link_tree(source: Path, target: Path) -> list[str]:
     return files
 
 
-def _stamps(tree: Path, files: Iterable[str]) -> dict[str, int]:
-    stamps = {}
-    for name in files:
-        try:
-            stat = os.stat(f"{tree}/{name}")
-        except OSError:
-            continue
-        stamps[name] = stat.st_mtime_ns + stat.st_size
-    return stamps
-
-
 def _seal(plan: Plan) -> Path:
     return plan.work / "files.json"
 
@@ -83,7 +72,7 @@ def configure_workspace(plan: Plan) -> None:
         with atomic_directory(plan.workspace) as draft:
             files = _link_tree(plan.source.path, draft)
             apply_patches(draft, plan.recipe.patches)
-        save_cached(_seal(plan), _stamps(plan.workspace, sorted(set(files) - set(generated))))
+        save_cached(_seal(plan), stamps_by_name(plan.workspace, sorted(set(files) - set(generated))))
     for name, content in generated.items():
         write_file(plan.workspace / name, content)
 
@@ -92,8 +81,7 @@ def _set_aside_if_changed(plan: Plan) -> None:
     """The manifest names the source and the patches, so nothing else may reach the wheel."""
     sealed = load_cached(_seal(plan), dict[str, int])
     if sealed is not None and plan.workspace.is_dir():
-        now = _stamps(plan.workspace, sealed)
-        changed = [name for name in sealed if now.get(name) != sealed[name]]
+        changed = changed_files(plan.workspace, sealed)
         if not changed:
             return
         aside = plan.work / "changed"

@@ -12,9 +12,8 @@ from typing import BinaryIO
 from tfrefit.core.errors import RefitError
 from tfrefit.core.secrets import redact
 from tfrefit.explain.catalogue import Sign, catalogue, signs_in
-from tfrefit.explain.lines import Line, decoded, fold_case, lines_with
+from tfrefit.explain.lines import Line, Severity, decoded, fold_case, lines_with, severity_of
 from tfrefit.explain.model import UNRECOGNISED, Explanation, Sighting
-from tfrefit.explain.severity import Severity, severity_of
 
 _BATCH = 256  # Lines.
 _LIKELIEST = 8

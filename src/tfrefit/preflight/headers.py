@@ -13,6 +13,7 @@ from tfrefit.core.environments import pip_download
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import discard
 from tfrefit.core.home import Area
+from tfrefit.core.stamps import file_stamp
 from tfrefit.core.versions import version_or_none
 from tfrefit.core.zips import lands_outside
 from tfrefit.preflight.table import Sources, sources_for
@@ -89,8 +90,7 @@ def headers_for(plan: Plan, sources: Sources) -> Path:
     if plan.headers:
         if not Path(plan.headers).is_file():
             raise RefitError(f"{plan.headers} is not a file.", _remedy(plan))
-        stat = Path(plan.headers).stat()
-        named = (plan.headers, stat.st_size, stat.st_mtime_ns)
+        named = file_stamp(Path(plan.headers))
     key = fingerprint(named, sources.unwanted_headers, sources.external_includes)
     directory = Area.DOWNLOADS.path / f"headers-{plan.recipe.version}-{key[:8]}"
     return sealed(directory, partial(_unpack, plan, sources))

@@ -11,6 +11,10 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.secrets import MASK, split_credentials
 
 
+class NotFound(RefitError):
+    """The server answered, and has no such file."""
+
+
 @dataclass(frozen=True)
 class Downloads:
     source_urls: tuple[str, ...]

@@ -18,10 +18,9 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.home import Area
 from tfrefit.core.versions import within
 from tfrefit.source import limits
-from tfrefit.source.addresses import bazel_urls, defaults
+from tfrefit.source.addresses import NotFound, bazel_urls, defaults
 from tfrefit.source.bazel_install import examine, real_bazel, startable
 from tfrefit.source.download import download
-from tfrefit.source.failures import NotFound
 from tfrefit.source.model import Bazel, BazelNeed
 from tfrefit.source.sealed import is_intact, sealed
 

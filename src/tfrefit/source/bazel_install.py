@@ -17,8 +17,9 @@ from tfrefit.core.documents import fingerprint, load_cached, save_cached
 from tfrefit.core.errors import RefitError
 from tfrefit.core.home import Area
 from tfrefit.core.process import Finished, run
+from tfrefit.core.stamps import file_stamp
 from tfrefit.source.model import Bazel
-from tfrefit.source.sealed import file_stamp, sealed
+from tfrefit.source.sealed import sealed
 
 _VERSION = re.compile(r"(?m)^(?:bazel|Build label:) (\d+\.\d+\.\d+)")
 _ANSWER_SECONDS = 600  # A launcher may first download Bazel.

@@ -14,9 +14,9 @@ from pathlib import Path
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import MIB
 from tfrefit.core.home import home
+from tfrefit.core.stamps import Entry
 from tfrefit.source.limits import Tally
 
-Entry = tuple[str, os.stat_result]  # A file or link, named from the root with "/".
 _CONFIGURE_OUTPUT = (".tf_configure.bazelrc", "tools/python_bin_path.sh", "tensorflow/tools/git/gen")
 # From 1.7 to 1.12 configure.py imports its file by absolute path, which would lead back to the old one.
 _OLD_IMPORT = re.compile(rb"(?m)^import (?!%workspace%).*\.tf_configure\.bazelrc\r?\n?")
@@ -39,7 +39,7 @@ def _is_leftover(name: str, entry: os.DirEntry[str], our_home: str) -> bool:
 
 
 def entries(root: Path, *, checkout: bool = False) -> list[Entry]:
-    """Sorted. Of a user's `checkout`, only what is source."""
+    """Files and links, sorted, named from the root with "/". Of a user's `checkout`, only what is source."""
     found, tally, our_home = [], Tally(root), str(home())
     pending = [("", os.path.realpath(root))]
     while pending:
@@ -57,12 +57,6 @@ def entries(root: Path, *, checkout: bool = False) -> list[Entry]:
                     tally.add(name, status.st_size)
                     found.append((name, status))
     return sorted(found)
-
-
-def listing_key(listed: Iterable[Entry]) -> str:
-    """Changes when a file is added, removed or written. Making a hard link to one does not change it."""
-    lines = (f"{name}\0{status.st_mode}\0{status.st_size}\0{status.st_mtime_ns}\0" for name, status in listed)
-    return hashlib.sha256(os.fsencode("".join(lines))).hexdigest()
 
 
 def _content(root: Path, name: str) -> Iterator[bytes]:

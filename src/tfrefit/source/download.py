@@ -12,13 +12,16 @@ from typing import TYPE_CHECKING
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import human_size, locked, remove_tree, sha256_of
 from tfrefit.source import limits
-from tfrefit.source.addresses import local_path, shown
-from tfrefit.source.failures import NotFound, WrongHash
+from tfrefit.source.addresses import NotFound, local_path, shown
 
 if TYPE_CHECKING:
     from requests import Session
 
 _WEB_PAGE = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--|meta|script|title)")
+
+
+class WrongHash(RefitError):
+    """The file arrived, and is not the expected one."""
 
 
 def _copy(origin: Path, partial: Path, limit: int) -> None:

@@ -12,15 +12,15 @@ from tfrefit.core.documents import fingerprint
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import human_size, locked, remove_tree, sha256_of
 from tfrefit.core.home import Area
+from tfrefit.core.stamps import remembered_digest
 from tfrefit.source import git, limits
 from tfrefit.source.addresses import local_path, shown, source_urls, without_credentials
 from tfrefit.source.archives import extract
 from tfrefit.source.directories import copy_checkout, entries, tree_sha256
-from tfrefit.source.download import download
-from tfrefit.source.failures import WrongHash
+from tfrefit.source.download import WrongHash, download
 from tfrefit.source.model import SourceTree
 from tfrefit.source.records import Record, changed_since_first_use, load_record, record_path, save_record
-from tfrefit.source.sealed import is_intact, remembered_digest, sealed
+from tfrefit.source.sealed import is_intact, sealed
 from tfrefit.source.tags import canonical_tag, check_tag, near_tags
 from tfrefit.source.tree import Reader, archive_reader, reader, tree_version
 

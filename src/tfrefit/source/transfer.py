@@ -18,8 +18,7 @@ from tfrefit.core.console import rich_console, say
 from tfrefit.core.documents import fingerprint, load_cached, save_cached
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import human_size, remove_tree
-from tfrefit.source.addresses import shown, without_credentials
-from tfrefit.source.failures import NotFound
+from tfrefit.source.addresses import NotFound, shown, without_credentials
 from tfrefit.source.limits import past_limit
 
 PAUSES = (0.5, 1, 2, 4)  # Seconds between tries that bring nothing new.

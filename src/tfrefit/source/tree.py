@@ -39,7 +39,7 @@ def reader(directory: Path) -> Reader:
 
 def archive_reader(archive: Path) -> Reader:
     """A pass over a compressed tar takes seconds, so the first keeps the files that describe the build."""
-    from tfrefit.source.members import members
+    from tfrefit.source.archives import members
 
     kept: dict[str, bytes] = {}
     files: set[str] = set()

@@ -16,9 +16,9 @@ from tfrefit.core.documents import load_cached
 from tfrefit.core.errors import RefitError, nearest
 from tfrefit.core.files import MIB, human_size, lock_at, locked, read_text, remove_tree
 from tfrefit.core.home import KEY, OWNER_MARK, UNFINISHED_SUFFIX, WRITTEN, Area, home, require_writable
+from tfrefit.core.stamps import changed_files
 from tfrefit.core.versions import split_list
 from tfrefit.source.directories import entries
-from tfrefit.source.sealed import changed_files
 
 CONTENTS = {
     Area.DOWNLOADS: "downloaded archives",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,12 +12,12 @@ from tfrefit.core.console import say
 from tfrefit.core.documents import fingerprint, load_cached, save_cached
 from tfrefit.core.files import MIB, human_size
 from tfrefit.core.home import Area
+from tfrefit.core.stamps import settled_stamp
 from tfrefit.core.versions import Capability
 from tfrefit.machine.model import OperatingSystem
 from tfrefit.wheel.package import Package
 
 _READER_VERSION = 1  # Raise it when the same bytes would give another Binary.
-_SETTLED_NS = 2_000_000_000  # The coarsest clock of a file system.
 
 
 @dataclass(frozen=True)
@@ -62,12 +61,8 @@ def _read_binary(package: Package, name: str) -> Binary:
 
 
 def _stamp(package: Package, names: Sequence[str]) -> str | None:
-    """Changes with any write to the files. None while they are so new that a write might not show."""
-    statuses = [path.stat() for path in dict.fromkeys(map(package.holder_of, names))]
-    if any(time.time_ns() - max(s.st_mtime_ns, s.st_ctime_ns) < _SETTLED_NS for s in statuses):
-        return None
-    stamps = [(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
-    return fingerprint(_READER_VERSION, [package.listing_of(name) for name in names], stamps)
+    stamp = settled_stamp([("", path.stat()) for path in dict.fromkeys(map(package.holder_of, names))])
+    return stamp and fingerprint(_READER_VERSION, [package.listing_of(name) for name in names], stamp)
 
 
 def _content_hash(package: Package, names: Sequence[str]) -> str:

@@ -8,7 +8,7 @@ import pytest
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import GIB
 from tfrefit.pipeline.bundle import open_bundle
-from tfrefit.source.members import members
+from tfrefit.source.archives import members
 from tfrefit.wheel.manifest import manifest_inside
 
 READERS = {"wheel": manifest_inside, "source": lambda path: list(members(path, "it")), "bundle": open_bundle}

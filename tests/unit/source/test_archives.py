@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 from support.downloads import read_tree, tar_bytes
 from tfrefit.core.errors import RefitError
+from tfrefit.core.files import atomic_directory
 from tfrefit.source import limits
-from tfrefit.source.archives import unpack
+from tfrefit.source.archives import extract
 
 FILES = {"a.txt": "one", "é d/b.txt": "two"}
 
@@ -28,7 +29,8 @@ def hardlink(target):
 
 def unpacked(directory, data, **options):
     (directory / "archive").write_bytes(data)
-    unpack(directory / "archive", directory / "out", **options)
+    with atomic_directory(directory / "out") as draft:
+        extract(directory / "archive", draft, "archive", **options)
     return directory / "out"
 
 
@@ -52,7 +54,7 @@ def test_zips_from_powershell_and_macos(tmp_path, separator):
 
 
 def test_the_top_can_be_kept(tmp_path):
-    assert read_tree(unpacked(tmp_path, tar_bytes({"a": "1"}), strip_top=False)) == {"top/a": "1"}
+    assert read_tree(unpacked(tmp_path, tar_bytes({"a": "1"}), top="")) == {"top/a": "1"}
 
 
 def test_modes_and_inner_links(tmp_path):
@@ -84,7 +86,7 @@ def test_nothing_escapes(tmp_path, files):
     (inner := tmp_path / "a/b").mkdir(parents=True)
     with pytest.raises(RefitError, match="outside"):
         unpacked(inner, tar_bytes(files, top=""))
-    assert {path.name for path in tmp_path.rglob("*")} <= {"a", "b", "archive", ".out.lock"}
+    assert {path.name for path in tmp_path.rglob("*")} <= {"a", "b", "archive"}
 
 
 def test_absolute_names_and_links(tmp_path):

@@ -12,9 +12,8 @@ import requests
 from support.downloads import file_server, sha256
 from tfrefit.core.errors import RefitError
 from tfrefit.source import transfer
-from tfrefit.source.addresses import bazel_urls, shown, source_urls
-from tfrefit.source.download import download
-from tfrefit.source.failures import NotFound, WrongHash
+from tfrefit.source.addresses import NotFound, bazel_urls, shown, source_urls
+from tfrefit.source.download import WrongHash, download
 
 BLOCK = 64 * 1024
 BODY = random.Random(1).randbytes(10 * BLOCK)

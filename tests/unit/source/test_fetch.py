@@ -152,7 +152,7 @@ def test_an_old_configures_import_is_dropped(checkout):
 
 
 def test_an_edit_gives_a_new_tree_even_with_the_same_size_and_date(checkout, monkeypatch):
-    monkeypatch.setattr("tfrefit.source.sealed._COARSEST_CLOCK_NS", 0)
+    monkeypatch.setattr("tfrefit.core.stamps._COARSEST_CLOCK_NS", 0)
     first, file = fetch(TAG, str(checkout)), checkout / ".bazelversion"
     status = file.stat()
     time.sleep(0.02)

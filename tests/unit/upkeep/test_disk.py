@@ -9,7 +9,7 @@ from tfrefit.core.documents import save_cached
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import MIB, locked, write_file
 from tfrefit.core.home import OWNER_MARK, Area, refuse_cleanable
-from tfrefit.source.sealed import stamps_by_name
+from tfrefit.core.stamps import stamps_by_name
 from tfrefit.upkeep import disk
 
 KEY, OTHER = "0123abcd", "4567cdef"

@@ -238,7 +238,7 @@ def test_a_package_without_metadata_takes_its_version_from_its_header(tmp_path):
 class TestCache:
     @pytest.fixture
     def wheel(self, tmp_path, monkeypatch):
-        monkeypatch.setattr(binaries, "_SETTLED_NS", 0)
+        monkeypatch.setattr("tfrefit.core.stamps._COARSEST_CLOCK_NS", 0)
         return write_wheel(tmp_path, recent_linux_files(), compression=zipfile.ZIP_STORED)
 
     def test_a_copy_is_not_read_again_and_the_same_file_not_even_hashed(self, wheel, tmp_path, monkeypatch):
