@@ -1,14 +1,19 @@
 """Environments for Pythons whose own pip is too old for today's wheels."""
 
 import json
+import shlex
 import subprocess
 
 import pytest
 from packaging.version import Version
 
 from sandbox.store import conda_env, pypi_wheel
+from support import machines
 from support.cli import tf_refit
+from support.indexes import manifest_json, record_test
 from tfrefit.core.environments import create_environment, download_packages, install, interpreter_of
+from tfrefit.wheel.correction import rewrite_wheel
+from tfrefit.wheel.manifest import MANIFEST_NAME
 
 
 def old_python(version):
@@ -47,3 +52,22 @@ def test_an_old_official_wheel_passes(release, version):
     assert checks["install"]["detail"].endswith("with numpy<1.20 protobuf<3.21")
     for name in ("import", "matmul on CPU:0", "convolution on CPU:0", "gradient on CPU:0"):
         assert checks[name]["status"] == "passed"
+
+
+@pytest.mark.slow
+def test_what_which_prints_gives_a_working_import_with_an_old_pythons_own_pip(tmp_path):
+    official = pypi_wheel("tensorflow==1.13.2", "manylinux1_x86_64", "3.6")
+    manifest = {MANIFEST_NAME: manifest_json(release="1.13.2", python="3.6")}
+    wheel = rewrite_wheel(
+        official, tmp_path, local_version="cu122", extra_metadata=manifest, honest_platform=True
+    )
+    tf_refit("publish", "--wheel", record_test(wheel), "--to", tmp_path / "index", code=0)
+    snapshot = machines.save(machines.linux(gpus=["7.5"], python="3.6.15"), tmp_path)
+    answer = tf_refit("which", "--index", tmp_path / "index", "--snapshot", snapshot, code=0)
+
+    environment = tmp_path / "env"
+    subprocess.run([old_python("3.6"), "-m", "venv", environment], check=True)
+    for line in (answer.stderr.partition("First run: ")[2].splitlines()[0], answer.stdout):
+        program, *arguments = shlex.split(line)
+        subprocess.run([environment / "bin" / program, *arguments], check=True)
+    assert installed(environment, "tensorflow") == "1.13.2"

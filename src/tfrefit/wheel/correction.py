@@ -97,15 +97,13 @@ def _problem(key: str, value: object, allowed: list[str], inspection: Inspection
     return None
 
 
-def _changes(
-    info: BuildInfo, inspection: Inspection, values: Mapping[str, object], correct: bool
-) -> dict[str, object]:
+def _changes(info: BuildInfo, inspection: Inspection, values: Mapping[str, object]) -> dict[str, object]:
     allowed = _allowed_keys(info, inspection.needs.os)
     problems = [problem for item in values.items() if (problem := _problem(*item, allowed, inspection))]
     changes = {
         key: value for key, value in values.items() if key not in info.values or info.values[key] != value
     }
-    for claim in inspection.claims if correct else ():
+    for claim in inspection.claims:
         if claim.key in values:
             continue
         if claim.correction is not None:
@@ -118,13 +116,13 @@ def _changes(
 
 
 def _corrected(
-    archive: WheelArchive, values: Mapping[str, object], correct: bool
+    archive: WheelArchive, values: Mapping[str, object]
 ) -> tuple[Inspection, dict[str, object], dict[str, bytes]]:
     """The wheel as it is, the values that change, and the members to replace."""
     inspection, info, name = inspect_package(archive), read_build_info(archive), archive.build_info_name()
     if doubt := next(doubts_about_config(archive, inspection.evidence), None):
         raise RefitError(f"The evidence in {archive.origin} cannot be trusted: {doubt}.", archive.remedy)
-    changes = _changes(info, inspection, values, correct)
+    changes = _changes(info, inspection, values)
     if info.code_lines:
         warn(f"The code in build_info.py, from line {info.code_lines[0]}, is left out of the copy.")
     text = render_build_info(info.updated(changes)) if changes or info.code_lines else archive.read(name)
@@ -134,7 +132,7 @@ def _corrected(
 def correct_wheel(wheel: Path, out_dir: Path, values: Mapping[str, object]) -> Correction:
     """Sets `values`, and whatever else the evidence shows to be wrong."""
     with open_wheel(wheel) as archive:
-        inspection, changes, replaced = _corrected(archive, values, correct=True)
+        inspection, changes, replaced = _corrected(archive, values)
         copy = repack(archive, out_dir, replaced)
     claims = tuple(judge(key, value, inspection.evidence) for key, value in changes.items())
     return Correction(copy, inspection.build_info, claims)
@@ -145,14 +143,13 @@ def rewrite_wheel(
     out_dir: Path,
     *,
     values: Mapping[str, object] = MappingProxyType({}),
-    correct: bool = True,
     local_version: str | None = None,
     extra_metadata: Mapping[str, bytes] = MappingProxyType({}),
     honest_platform: bool = False,
 ) -> Path:
     """The same for a build, which also names its wheel and adds files to .dist-info."""
     with open_wheel(wheel) as archive:
-        inspection, _, replaced = _corrected(archive, values, correct)
+        inspection, _, replaced = _corrected(archive, values)
         version = with_local_version(inspection.needs.version, local_version) if local_version else None
         return repack(
             archive,

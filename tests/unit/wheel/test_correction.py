@@ -83,10 +83,10 @@ def test_wrong_values_are_corrected_and_nothing_else_is_touched(tmp_path, out):
     }
 
 
-def test_without_correct_only_the_given_values_change(tmp_path, out):
+def test_a_given_value_is_written_beside_the_corrections(tmp_path, out):
     wheel = write_wheel(tmp_path, recent_linux_files(cudnn_version="7"))
-    values = inspect_wheel(rewrite_wheel(wheel, out, values={"cpu_compiler": "cc"}, correct=False)).build_info
-    assert (values["cpu_compiler"], values["cudnn_version"]) == ("cc", "7")
+    values = inspect_wheel(rewrite_wheel(wheel, out, values={"cpu_compiler": "cc"})).build_info
+    assert (values["cpu_compiler"], values["cudnn_version"]) == ("cc", "8")
 
 
 @pytest.mark.parametrize(
