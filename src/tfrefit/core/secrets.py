@@ -20,8 +20,11 @@ _WORD = r"""[^\s"'\\]+"""
 _SCHEME = r"(?:bearer|basic|token|digest|negotiate|ntlm|oauth|api-?key) +"
 _VALUE = rf"(?:{_SCHEME})?{_WORD}(?:(?<=[;,]) +[\w-]+={_WORD})*"
 _PHRASE = r"""[^\n"'\\]+"""
-_HEADER_OPTION = r"--[a-z_]{1,40}_header(?:=| +)"
-_SECRET_NAME = r"(?:authorization|cookie|token|secret|passw(?:or)?d|(?:api|access|secret|private)[_-]?key)"
+_HEADER_OPTION = rf"--[a-z_]{{1,40}}_header(?:=|[ \t]+|\\t|{_QUOTE},? )"
+_SECRET_NAME = (
+    r"(?:authorization|cookie|token|secret|passw(?:or)?d|(?:api|access|secret|private)[_-]?key|-signature"
+    r"|(?-i:_KEY|_PASS))"
+)
 _SECRET_HEADER = r"(?:authorization|cookie|-token|api-?key)"
 # The first group is what stays.
 _NAMED_SECRETS = (
@@ -29,9 +32,12 @@ _NAMED_SECRETS = (
     rf"({_HEADER_OPTION}[\w.-]+={_QUOTE}|{_SECRET_NAME}={_QUOTE})(?![\s,]){_PHRASE}",
     rf"({_HEADER_OPTION}[\w.-]+=|{_SECRET_HEADER}: +){_VALUE}",
     rf"({_SECRET_NAME}=)(?!=|\*\*\*){_VALUE}",
+    rf"((?:password|token|api[_-]?key){_QUOTE}: {_QUOTE}){_PHRASE}",
+    rf"(--(?:[a-z]{{1,20}}-)?password +)(?!-){_WORD}",
+    rf"(_proxy=(?:{_QUOTE})?)[^\s/\"'\\]{{1,256}}(?=@)",  # Such a variable needs no "http://".
     r"(\b(?-i:Bearer) +)[\w.~+/=-]{8,}",
 )
-_CLUES = ("_header", "auth", "cookie", "token", "secret", "passw", "key", "bearer")
+_CLUES = ("_header", "auth", "cookie", "token", "secret", "pass", "key", "bearer", "_proxy", "-signature")
 _known: set[str] = set()
 
 

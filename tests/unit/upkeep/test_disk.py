@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import re
@@ -10,6 +11,7 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.files import MIB, locked, write_file
 from tfrefit.core.home import OWNER_MARK, Area, refuse_cleanable
 from tfrefit.core.stamps import stamps_by_name
+from tfrefit.tasks._command import _advice
 from tfrefit.upkeep import disk
 
 KEY, OTHER = "0123abcd", "4567cdef"
@@ -215,9 +217,11 @@ def test_another_users_files_stop_clean_before_anything_moves(home, monkeypatch)
     before, closed = files_in(home), place(Area.DISK_CACHE, KEY).parent
     monkeypatch.setattr(os, "geteuid", lambda: closed.stat().st_uid + 1)
     monkeypatch.setattr(os, "access", lambda path, _: path != closed)
-    with pytest.raises(PermissionError, match=str(closed)):
+    with pytest.raises(PermissionError, match=str(closed)) as refusal:
         disk.free(EVERYTHING)
     assert files_in(home) == before
+    assert "TFREFIT_HOME" in _advice(refusal.value)
+    assert "TFREFIT_HOME" not in _advice(PermissionError(errno.EACCES, "", "/srv/index/.lock"))
 
 
 def test_links_are_never_followed(tmp_path):
