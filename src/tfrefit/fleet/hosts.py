@@ -1,12 +1,16 @@
-"""The list of machines to collect from: `[user@]host[:port]`, one a line."""
+"""The list of machines to collect from: `[user@]host[:port]`, one a line, or as a cluster prints them."""
 
 from __future__ import annotations
 
+import csv
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from ipaddress import IPv6Address
+from itertools import islice
 from pathlib import Path
 
+from tfrefit.core.console import say
 from tfrefit.core.errors import Problem, RefitError, Refusal
 from tfrefit.core.files import MIB, read_text
 
@@ -20,7 +24,14 @@ _ENTRY = re.compile(
     r"(?::(?P<port>[0-9]{1,5}))?/?",
     re.ASCII | re.IGNORECASE,
 )
-_HEADINGS = ("host", "hosts", "hostname", "hostnames", "machine", "machines", "name")
+# The likeliest first: beside NODELIST, sinfo's NODES is a count.
+_HEADINGS = (
+    *("nodelist", "hostlist", "hostname", "hostnames", "nodename", "servername", "computername"),
+    *("host", "hosts", "node", "server", "servers", "machine", "machines", "computer", "name", "nodes"),
+)
+_SPAN = r"[0-9]{1,9}(?:-[0-9]{1,9})?"
+_RANGE = re.compile(rf"\[({_SPAN}(?:,{_SPAN})*)\]")
+_MOST_RANGES = 8
 
 
 @dataclass(frozen=True)
@@ -46,20 +57,65 @@ def _host(entry: str) -> Host | None:
 
 
 def _entry(line: str) -> str:
-    """What is left of a line without its comment, and the quotes and separators of a spreadsheet."""
-    entry = re.sub(r"(^|\s)#.*", "", line.replace("\ufeff", "").replace("\u200b", ""))
-    entry = " ".join(entry.split()).strip(",; ")
-    return entry[1:-1].strip() if len(entry) > 1 and entry[0] == entry[-1] and entry[0] in "\"'" else entry
+    """What is left of a line without its comment and MPI's slots. Nothing, of a table's rule."""
+    entry = re.sub(r"(^|\s)#.*|\s(max.)?slots=[0-9]+", "", line.replace("\ufeff", "").replace("\u200b", ""))
+    return entry if re.search(r"[^\s,;|=-]", entry) else ""
+
+
+def _cells(line: str, separator: str | None) -> list[str]:
+    if separator is None:
+        return line.split()
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return [line]
+
+
+def _under_heading(lines: list[tuple[int, str]]) -> list[tuple[int, str]] | None:
+    """The column of the hosts, if the first line is a heading."""
+    (first, heading), *rows = lines
+    separator = next((each for each in "\t;|," if each in heading.strip(" \t;,")), None)
+    names = [re.sub(r"[\s_,;\"'-]", "", cell.lower()) for cell in (heading, *_cells(heading, separator))]
+    known = next((name for name in _HEADINGS if name in names), None)
+    if known is None:
+        return None
+    say(f"Line {first} of the host list is taken for a heading. Write a host of that name as ssh://NAME.")
+    if known == names[0]:
+        return rows
+    column = names.index(known) - 1
+    cells = ((number, _cells(line, separator)) for number, line in rows)
+    return [(number, row[column]) for number, row in cells if row[column:] and row[column].strip()]
+
+
+def _expanded(word: str) -> Iterator[str]:
+    """Slurm's gpu[01-04,07]. A range that is none stays as it is, to be refused."""
+    match = _RANGE.search(word)
+    spans = [(span.split("-")[0], span.split("-")[-1]) for span in match[1].split(",")] if match else []
+    if not match or word.count("[") > _MOST_RANGES or any(int(low) > int(high) for low, high in spans):
+        yield word
+        return
+    for low, high in spans:
+        for number in range(int(low), int(high) + 1):
+            yield from _expanded(f"{word[: match.start()]}{number:0{len(low)}}{word[match.end() :]}")
+
+
+def _entries(text: str) -> Iterator[tuple[int, str]]:
+    lines = [(number, entry) for number, line in enumerate(text.split("\n"), 1) if (entry := _entry(line))]
+    column = _under_heading(lines) if lines else None
+    for number, line in lines if column is None else column:
+        line = " ".join(line.split()).strip(",; ")
+        line = line[1:-1].strip() if len(line) > 1 and line[0] == line[-1] and line[0] in "\"'" else line
+        # In a table with no known heading, what follows a comma may be a room or a GPU, and not a host.
+        is_list = column is not None or len(lines) == 1 or _RANGE.search(line)
+        for word in re.findall(r"(?:\[[^][]*\]|[^,])+", line) if is_list else [line]:
+            yield from ((number, entry) for entry in _expanded(word.strip()))
 
 
 def read_hosts(path: Path) -> list[Host]:
     """In the file's order, each once."""
-    lines = read_text(path, "host list", limit=SIZE_LIMIT).split("\n")
-    entries = [(number, entry) for number, line in enumerate(lines, 1) if (entry := _entry(line))]
+    entries = list(islice(_entries(read_text(path, "host list", limit=SIZE_LIMIT)), HOST_LIMIT + 1))
     if len(entries) > HOST_LIMIT:
         raise RefitError(f"The host list {path} has more than the limit of {HOST_LIMIT} hosts.", "Split it.")
-    if entries and entries[0][1].lower() in _HEADINGS:
-        del entries[0]
     hosts: dict[tuple[str, str | None, int | None], Host] = {}
     problems = []
     for number, entry in entries:
@@ -67,7 +123,8 @@ def read_hosts(path: Path) -> list[Host]:
             hosts.setdefault((host.name.lower(), host.user, host.port), host)
         else:
             remedy = (
-                "Write one [user@]host[:port] a line, and # before a comment. Options go in --ssh-config."
+                "Write one [user@]host[:port] or gpu[01-04] a line, and # before a comment. In a table, "
+                "head their column Host. Options go in --ssh-config."
             )
             problems.append(Problem(f"line {number}: {entry[:80]!r} is not a host.", remedy))
     if problems:

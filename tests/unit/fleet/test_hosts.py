@@ -33,9 +33,40 @@ def test_a_spreadsheets_heading_quotes_and_repeats_are_dropped(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "NODELIST\ngpu[08-10],login\n",
+        "Node\ngpu08\ngpu09\ngpu10\nlogin\n",
+        "Server\n------\ngpu[08,09-10]\nlogin\n",
+        "Host name,\ngpu[08-10],\nlogin,\n",
+        "gpu08,gpu09, gpu10,login",
+        "gpu[0][8-9],gpu10\nlogin\n",
+        "PARTITION NODES STATE NODELIST\ngpu* 3 idle gpu[08,09-10]\nall 2 mix gpu08,login\nx 0\n",
+        'Room,Node name,GPU\n"1, east",gpu08,A100\n,"gpu[09,10]",T4\n2,,\n2,login,\n',
+        "Raum;Server\nB\u00fcro;gpu[08-10]\n;login\n",
+        "Room\tNode\n\tgpu[08-10]\nhall 2\tlogin\n",
+        "gpu08 slots=4\ngpu09 slots=4 max-slots=8\ngpu10\nlogin\n",
+        "# J\u00fcrgen\u2019s \u2013 2\u20ac\ngpu[08-10]  # B\u00fcro\nlogin\n",
+    ],
+)
+def test_reads_what_a_cluster_or_a_spreadsheet_prints(tmp_path, text):
+    assert read(tmp_path, text, "cp1252") == list(map(Host, ["gpu08", "gpu09", "gpu10", "login"]))
+
+
+def test_a_range_keeps_its_user_and_port_and_counts_past_its_width(tmp_path):
+    assert read(tmp_path, "ada@n[9-10].lab:22") == [Host("n9.lab", "ada", 22), Host("n10.lab", "ada", 22)]
+
+
+def test_a_host_named_like_a_heading_is_not_dropped_in_silence(tmp_path, capsys):
+    assert read(tmp_path, "server\nnode\n") == [Host("node")]
+    assert "ssh://NAME" in capsys.readouterr().err
+    assert read(tmp_path, "ssh://server\nnode\n") == [Host("server"), Host("node")]
+
+
+@pytest.mark.parametrize(
     "entry",
     ["-oProxyCommand=x", "-v", "-a@gpu", "a@-v", "gpu; ls", "$(ls)", "`ls`", "a|b", "%h", "../x", "gpu1 gpu2",
-     "gpu:0", "gpu:70000", "gpu:ssh", "1:2:3", "gpu[1-4]", "grüße"],
+     "gpu:0", "gpu:70000", "gpu:ssh", "1:2:3", "gpu[4-1]", "gpu[1-", "gpu[a-c]", "gpu1,A100", "grüße"],
 )  # fmt: skip
 def test_refuses_what_is_not_a_host_and_names_the_line(tmp_path, entry):
     with pytest.raises(RefitError, match=f"line 2: {re.escape(repr(entry))} is not a host"):
@@ -51,8 +82,13 @@ def test_no_host_is_an_option_or_means_anything_to_a_shell(entry):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("# nobody\n", "names no host"), ("a\n" * (HOST_LIMIT + 1), "limit"), ("#" * (SIZE_LIMIT + 1), "limit")],
-    ids=["empty", "many", "large"],
+    [
+        ("# nobody\n", "names no host"),
+        ("a\n" * (HOST_LIMIT + 1), "limit"),
+        ("#" * (SIZE_LIMIT + 1), "limit"),
+        ("a[0-999999999][0-999999999]", "limit"),
+    ],
+    ids=["empty", "many", "large", "vast range"],
 )
 def test_limits(tmp_path, text, message):
     with pytest.raises(RefitError, match=message):
