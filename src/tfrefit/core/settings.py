@@ -178,10 +178,15 @@ def _read_config(path: Path) -> Iterator[tuple[str, object, str]]:
             )
 
 
+def config_file(config: str | None) -> Path | None:
+    """The one that is named by a flag or a variable, or else the usual one if it is there."""
+    config = config or os.environ.get("TFREFIT_CONFIG", "").strip()
+    return Path(config or DEFAULT_CONFIG) if config or DEFAULT_CONFIG.is_file() else None
+
+
 def load_settings(flags: Mapping[str, object], config: str | None = None) -> Settings:
     """A flag that is None was not given, and an empty value leaves the choice to detection."""
-    config = config or os.environ.get("TFREFIT_CONFIG", "").strip()
-    given = list(_read_config(Path(config or DEFAULT_CONFIG))) if config or DEFAULT_CONFIG.is_file() else []
+    given = list(_read_config(path)) if (path := config_file(config)) else []
     given += _read_variables()
     given += [
         (name, value, "--" + name.replace("_", "-")) for name, value in flags.items() if value is not None

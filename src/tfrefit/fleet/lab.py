@@ -45,16 +45,17 @@ def lab_of(snapshots: Mapping[str, Snapshot], absent: Iterable[Absent] = ()) -> 
     return Lab(tuple(sorted(targets, key=lambda target: _in_counting_order(target.name))), absent)
 
 
+def is_snapshot_name(path: Path) -> bool:
+    """Hidden files are editors' and macOS's own."""
+    return path.suffix.lower() == ".json" and path.name[0] != "."
+
+
 def read_lab(directory: Path, absent: Iterable[Absent] = ()) -> Lab:
     """A file that cannot be read is reported, and does not stop the rest."""
     remedy = "Give --machines a directory that holds a `tf-refit detect --save NAME.json` of each machine."
     if not directory.is_dir():
         raise RefitError(f"{directory} is not a directory.", remedy)
-    # Hidden files are editors' and macOS's own.
-    files = sorted(
-        (path for path in directory.iterdir() if path.suffix.lower() == ".json" and path.name[0] != "."),
-        key=str,
-    )
+    files = sorted(filter(is_snapshot_name, directory.iterdir()), key=str)
     absent = list(absent)
     if not files and not absent:
         raise RefitError(f"{directory} holds no .json file.", remedy)

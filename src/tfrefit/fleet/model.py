@@ -80,6 +80,11 @@ class FleetPlan:
         return self.count(Outcome.NOT_SERVED, Outcome.NO_SNAPSHOT)
 
     @property
+    def not_built(self) -> list[str]:
+        """The labels of the wheels that this host was asked for, and has not the means to make."""
+        return [label for label, each in self.built.items() if each.status is Status.NOT_RUN]
+
+    @property
     def all_well(self) -> bool:
         return not self.left_out and all(each.status is not Status.FAILED for each in self.built.values())
 

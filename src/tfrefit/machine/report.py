@@ -8,9 +8,9 @@ from pathlib import Path
 
 from tfrefit.core.console import print_table, result, say, writing
 from tfrefit.core.documents import to_json, to_plain
-from tfrefit.core.errors import RefitError
 from tfrefit.core.files import human_size, write_file
-from tfrefit.core.settings import Settings
+from tfrefit.core.outputs import file_to_write
+from tfrefit.core.settings import Settings, config_file
 from tfrefit.machine import collector, nvidia
 from tfrefit.machine.choose import choose, describe, name_of
 from tfrefit.machine.model import Compiler, Component, CudaToolkit, Toolchain
@@ -22,20 +22,13 @@ _CHOSEN = ("cuda", "cudnn", "nccl", "tensorrt")
 _NOTABLE_CPU_FLAGS = ("sse4_1", "sse4_2", "avx", "avx2", "fma", "avx512f", "asimd", "sve")
 
 
-def _file_to_write(flag: str, name: str) -> Path:
-    path = Path(name).expanduser()
-    if not name.strip() or (path.exists() and not path.is_file()):
-        raise RefitError(f"{flag} {name!r} is not a file's name.", f"Give {flag} the file to write.")
-    return path
-
-
 def export_collector(target: str) -> None:
     script = Path(collector.__file__).read_text(encoding="ascii")
     if target == "-":
         with writing(sys.stdout):
             sys.stdout.write(script)
         return
-    write_file(_file_to_write("--collector", target), script)
+    write_file(file_to_write("--collector", target), script)
     say(f"Wrote {target}. On the other machine, run: python {Path(target).name} --save machine.json")
 
 
@@ -136,9 +129,10 @@ def _as_json(snapshot: Snapshot, toolchain: Toolchain) -> str:
     )
 
 
-def detect(settings: Settings, save: str | None, *, as_json: bool) -> bool:
+def detect(settings: Settings, save: str | None, *, as_json: bool, config: str | None = None) -> bool:
     """False where the user named an install and the toolchain cannot build. Otherwise it only describes."""
-    target = _file_to_write("--save", save) if save is not None else None
+    inputs = [config_file(config), *vars(settings).values()]
+    target = file_to_write("--save", save, inputs) if save is not None else None
     snapshot = snapshot_for(settings)
     if target:
         save_snapshot(target, snapshot)

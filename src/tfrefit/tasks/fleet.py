@@ -21,6 +21,7 @@ from tfrefit.tasks._command import command
     jobs="with --build: actions to run at once",
     out="with --build: directory for the wheels",
     report="write the plan and the results as one HTML page",
+    require_built="with --build: fail where this host cannot build one of the wheels",
 )
 def fleet(
     c: Context,
@@ -40,6 +41,7 @@ def fleet(
     report: str | None = None,
     config: str | None = None,
     json: bool = False,
+    require_built: bool = False,
 ) -> bool:
     """Plan the fewest wheels that serve a lab's machines, and build them.
 
@@ -49,8 +51,9 @@ def fleet(
     """
     from pathlib import Path
 
-    from tfrefit.core.console import result
+    from tfrefit.core.console import result, warn
     from tfrefit.core.documents import to_json
+    from tfrefit.core.errors import RefitError
     from tfrefit.core.settings import load_settings
     from tfrefit.fleet import report as views
     from tfrefit.fleet import running
@@ -58,9 +61,14 @@ def fleet(
     def path(text: str | None) -> Path | None:
         return Path(text).expanduser() if text else None
 
+    if require_built and not build:
+        raise RefitError("--require-built goes with --build.", "Add --build, or leave it out.")
     flags = {"tag": tag, "source": source, "cuda": cuda, "cudnn": cudnn, "bazel": bazel, "jobs": jobs}
     settings = load_settings({**flags, "out": out, "rehearse": rehearse or None}, config)
     origin = running.Origin(path(machines), path(hosts), path(ssh_config), remote_python)
-    plan = running.run_fleet(origin, settings, build=build, report=path(report))
+    plan = running.run_fleet(origin, settings, build=build, report=path(report), config=config)
     result(to_json(views.as_document(plan)) if json else views.as_text(plan))
-    return plan.all_well
+    if plan.not_built:
+        hint = "" if require_built else " --require-built makes that a failure."
+        warn(f"This host cannot build {', '.join(plan.not_built)}: the plan names the builders.{hint}")
+    return plan.all_well and not (require_built and plan.not_built)

@@ -31,17 +31,21 @@ def test(
     from tfrefit.core.console import result
     from tfrefit.core.documents import to_json, to_plain
     from tfrefit.core.files import write_file
+    from tfrefit.core.outputs import file_to_write
     from tfrefit.pipeline import test as stage
     from tfrefit.pipeline.state import last_wheel
     from tfrefit.verify.junit import junit_xml
+    from tfrefit.wheel.manifest import manifest_beside
 
-    record = stage.test(Path(wheel).expanduser() if wheel else last_wheel(), require_gpu, python)
+    path = Path(wheel).expanduser() if wheel else last_wheel()
+    report = file_to_write("--junit", junit, [path, manifest_beside(path), python]) if junit else None
+    record = stage.test(path, require_gpu, python)
     if json:
         result(to_json(to_plain(record) | {"passed": record.passed, "gpu_tested": record.gpu_tested}))
     else:
         print_checks(record.checks)
         verdict = "passed" if record.gpu_tested else "passed, but has not run on a GPU"
         result(f"{record.wheel} {verdict if record.passed else 'FAILED'}")
-    if junit:
-        write_file(Path(junit).expanduser(), junit_xml(record))
+    if report:
+        write_file(report, junit_xml(record))
     return record.passed

@@ -20,6 +20,7 @@ from tfrefit.core.environments import download_packages
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import atomic_file, locked, remove_tree, sha256_of
 from tfrefit.core.home import Area
+from tfrefit.core.outputs import file_to_write
 from tfrefit.pipeline.bundle import BAZEL, INDEX_NAME, RULES, SOURCE, BundleIndex, platform_of
 from tfrefit.preflight.headers import official_wheel
 from tfrefit.preflight.table import sources_for
@@ -115,8 +116,8 @@ def _stage(plan: Plan, staging: Path) -> BundleIndex:
 def make_bundle(plan: Plan, file: Path) -> None:
     if plan.offline:
         raise RefitError("This plan was configured from a bundle.", "Copy that bundle instead.")
-    if file.is_dir():
-        raise RefitError(f"{file} is a directory.", "Give --out the name of a file, like tf-2.14.1.zip.")
+    patches = (patch.path for patch in plan.recipe.patches)
+    file_to_write("--out", file, [plan.source.origin, plan.headers, plan.bazel.path, *patches])
     staging = plan.work / "bundle"
     with locked(plan.work), atomic_file(file) as draft:
         prepare_to_build(plan)

@@ -48,6 +48,14 @@ def test_a_lab_that_is_served_exits_with_0(tmp_path):
     assert text.startswith("TensorFlow v2.14.1: 1 wheel to build for 1 machine.\n")
 
 
+def test_a_flag_makes_it_a_failure_that_this_host_can_build_nothing(tmp_path):
+    machines.save(machines.linux(arch="ppc64le", cpu_flags=[]), tmp_path)
+    command = ["fleet", "--machines", tmp_path, "--tag", "v2.14.1"]
+    assert "cannot build w1" in tf_refit(*command, "--build", code=0).stderr
+    assert "not built here" in tf_refit(*command, "--build", "--require-built", code=1).stdout
+    assert "Add --build" in tf_refit(*command, "--require-built", code=2).stderr
+
+
 def test_a_bad_file_stops_nothing_and_namesakes_are_told_apart(tmp_path):
     for name in ("one.json", "two.JSON"):
         (tmp_path / name).write_text(json.dumps(machines.linux(name="localhost")), encoding="utf-16")

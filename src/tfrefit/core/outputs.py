@@ -1,0 +1,25 @@
+"""The files that a user names for a command to write. None may be one that the command reads."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from tfrefit.core.errors import RefitError
+
+
+def file_to_write(flag: str, name: str | Path, inputs: Iterable[object] = ()) -> Path:
+    """Ask before the work starts. Inputs that are no paths, as many settings are not, are passed over."""
+    path = Path(name).expanduser()
+    if not str(name).strip() or (path.exists() and not path.is_file()):
+        raise RefitError(f"{flag} {str(name)!r} is not a file's name.", f"Give {flag} the file to write.")
+    for each in inputs if path.exists() else ():
+        with suppress(OSError):
+            if isinstance(each, (str, Path)) and path.samefile(os.path.expanduser(each)):
+                raise RefitError(
+                    f"{flag} {name} would overwrite {each}, which this command reads.",
+                    f"Give {flag} another file's name.",
+                )
+    return path
