@@ -6,6 +6,7 @@ import io
 import os
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
@@ -14,6 +15,7 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.files import MIB, human_size
 
 RATIO_LIMIT = 100  # Official wheels and sources stay under 10.
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError)  # From reading a member.
 _RATIO_FROM = 256 * MIB
 _SMALLEST_ENTRY = 46  # Bytes for each member in the zip directory.
 _ENCRYPTED = 0x1

@@ -9,7 +9,7 @@ from functools import cache
 from packaging.version import Version
 
 from tfrefit.core.data import load_table
-from tfrefit.core.versions import Capability, short, within
+from tfrefit.core.versions import Capability, series, within
 from tfrefit.machine.model import Compiler, OperatingSystem
 
 _NAMES = ("cudart", "cublas", "cublasLt", "cufft", "curand", "cusolver", "cusparse", "cupti")
@@ -57,23 +57,18 @@ def _cuda() -> _Cuda:
 
 
 @cache
-def _series(cuda: Version) -> Version:
-    return Version(short(cuda))
-
-
-@cache
 def _release(cuda: Version) -> _Release:
     """The release itself, else the last one before it, else the first."""
     releases = _cuda().releases
-    return next((release for release in reversed(releases) if release.version <= _series(cuda)), releases[0])
+    return next((release for release in reversed(releases) if release.version <= series(cuda)), releases[0])
 
 
 def is_known(cuda: Version) -> bool:
-    return _release(cuda).version == _series(cuda)
+    return _release(cuda).version == series(cuda)
 
 
 def ships(name: str, cuda: Version) -> bool:
-    return min(_cuda().suffixes[name]) <= _series(cuda)
+    return min(_cuda().suffixes[name]) <= series(cuda)
 
 
 def _file(name: str, suffix: str, os: OperatingSystem) -> str:
@@ -84,7 +79,7 @@ def _file(name: str, suffix: str, os: OperatingSystem) -> str:
 def library_file(name: str, cuda: Version, os: OperatingSystem) -> str:
     """The file loaded at run time. CUPTI's DLL has a date from 11.1, yet TensorFlow asks for this name."""
     rules = _cuda().suffixes[name]
-    since = max((start for start in rules if start <= _series(cuda)), default=min(rules))
+    since = max((start for start in rules if start <= series(cuda)), default=min(rules))
     return _file(name, rules[since].format(major=cuda.major, minor=cuda.minor), os)
 
 
@@ -131,11 +126,11 @@ def can_target(cuda: Version, capability: Capability) -> bool:
     if span is None:
         # A toolkit newer than the table may know GPUs newer than the table.
         return _is_newer_than_table(cuda) and capability > max(map(Capability.parse, _cuda().capabilities))
-    return span[0] <= _series(cuda) and (span[1] is None or _series(cuda) <= span[1])
+    return span[0] <= series(cuda) and (span[1] is None or series(cuda) <= span[1])
 
 
 def _is_newer_than_table(cuda: Version) -> bool:
-    return _series(cuda) > _cuda().releases[-1].version
+    return series(cuda) > _cuda().releases[-1].version
 
 
 def accepts_compiler(cuda: Version, compiler: Compiler) -> bool:
@@ -157,7 +152,7 @@ def compiler_limit(cuda: Version, kind: str) -> str:
 
 def was_published_for(cudnn: Version, cuda: Version) -> bool:
     """Whether any cuDNN of this major version was made for this CUDA. Unknown majors are assumed to be."""
-    return within(_series(cuda), _cuda().cudnn.get(str(cudnn.major), ""))
+    return within(series(cuda), _cuda().cudnn.get(str(cudnn.major), ""))
 
 
 def built_for_suits(built_for: Version, cuda: Version) -> bool:

@@ -9,7 +9,7 @@ from typing import Literal
 from packaging.version import Version
 
 from tfrefit.core.data import load_table
-from tfrefit.core.versions import short, version_or_none, within
+from tfrefit.core.versions import series, short, version_or_none, within
 from tfrefit.machine import layouts, nvidia
 from tfrefit.machine.collector import NAMED_INSTALLS, VERSIONED_ROOT_VARIABLE, WRAPPED_NVCC, numbers
 from tfrefit.machine.layouts import Folders
@@ -82,9 +82,9 @@ def _version(view: FileView, root: str, folders: Folders, nvcc: str | None) -> t
             stated = stated or (version, path)
     header = view.find(folders.include, "cuda.h")
     if header and (number := layouts.defined(view.read(header), "CUDA_VERSION")):
-        release = (number[0] // 1000, number[0] % 1000 // 10)
-        if not stated or stated[0].release[:2] != release:
-            return Version(f"{release[0]}.{release[1]}"), header
+        release = Version(f"{number[0] // 1000}.{number[0] % 1000 // 10}")
+        if not stated or series(stated[0]) != release:
+            return release, header
     if stated:
         return stated
     if nvcc and (version := _release_in(view.read(_wrapped(view, nvcc)), f"release {_RELEASE}")):

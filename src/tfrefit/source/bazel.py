@@ -6,7 +6,6 @@ import os
 import platform
 import re
 import shutil
-import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +16,7 @@ from tfrefit.core.console import say
 from tfrefit.core.errors import RefitError
 from tfrefit.core.home import Area
 from tfrefit.core.versions import within
+from tfrefit.core.zips import DAMAGE, ZipKind, open_zip
 from tfrefit.source import limits
 from tfrefit.source.addresses import NotFound, bazel_urls, defaults
 from tfrefit.source.bazel_install import examine, real_bazel, startable
@@ -28,6 +28,9 @@ _PROGRAM = "bazel.exe" if os.name == "nt" else "bazel"
 _ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 _CHECKSUM_BYTES = 64 * 1024
 _NAME_ONE = "Install Bazel yourself (conda-forge has it) and name it with --bazel, or set --bazel-mirror."
+_INSTALLER = ZipKind(
+    "Bazel installer", "Check the mirror.", limits.TREE_MEMBERS, limits.INDEX_BYTES, limits.DOWNLOAD_BYTES
+)
 
 
 def _platform() -> str:
@@ -46,13 +49,15 @@ def _published_sha256(version: Version, file: str, mirror: str | None) -> str:
 
 def _take_from_installer(installer: Path, program: Path) -> None:
     try:
-        with zipfile.ZipFile(installer) as payload:
-            if payload.getinfo("bazel-real").file_size > limits.DOWNLOAD_BYTES:
-                raise zipfile.BadZipFile("it is too large")
-            with payload.open("bazel-real") as packed, program.open("wb") as unpacked:
-                shutil.copyfileobj(packed, unpacked)
-    except (zipfile.BadZipFile, KeyError) as error:
-        raise RefitError(f"Cannot take Bazel out of {installer.name}: {error}.", _NAME_ONE) from error
+        with (
+            installer.open("rb") as file,
+            open_zip(file, installer.name, _INSTALLER) as payload,
+            payload.open("bazel-real") as packed,
+            program.open("wb") as unpacked,
+        ):
+            shutil.copyfileobj(packed, unpacked)
+    except (*DAMAGE, KeyError) as error:
+        raise RefitError(f"Cannot take Bazel out of {installer.name}: {error}.", _INSTALLER.remedy) from error
 
 
 def _download_release(version: Version, mirror: str | None, directory: Path) -> None:

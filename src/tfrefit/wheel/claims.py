@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from tfrefit.core.versions import Capability, join_capabilities, short, split_list
+from tfrefit.core.versions import Capability, join_capabilities, series, short, split_list
 from tfrefit.wheel.evidence import Evidence, cuda_version_in, cudnn_version_in
 from tfrefit.wheel.model import DRIVER
 
@@ -94,7 +94,7 @@ def _cudnn(key: str, value: object, evidence: Evidence) -> _Finding:
     if not evidence.cudnn:
         return _UNVERIFIED
     claimed, witness = cudnn_version_in(value), evidence.witness("cudnn")
-    said, known = claimed.release[:2] if claimed else (), evidence.cudnn.release
+    said, known = series(claimed).release if claimed else (), evidence.cudnn.release
     if len(known) > 1:
         witness += f", built for cuDNN {evidence.cudnn}"
     if said and said[: len(known)] == known[: len(said)]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from tfrefit.core.errors import RefitError
-from tfrefit.core.versions import short
+from tfrefit.core.versions import series, short
 from tfrefit.machine.model import OperatingSystem
 from tfrefit.wheel.archive import open_wheel
 from tfrefit.wheel.binaries import Binary, read_binaries
@@ -107,7 +107,7 @@ def _with_stated(needs: Needs, manifest: Manifest | None) -> Needs:
     if not (stated := manifest or _official_twin(needs)):
         return needs
     if stated.cudnn and needs.cudnn and needs.cudnn.release == (stated.cudnn.major,):
-        needs = replace(needs, cudnn=Version(".".join(map(str, stated.cudnn.release[:2]))))
+        needs = replace(needs, cudnn=series(stated.cudnn))
     return replace(needs, cpu_flags=stated.cpu_flags)
 
 

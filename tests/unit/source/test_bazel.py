@@ -9,6 +9,8 @@ from packaging.version import Version
 
 from support.downloads import sha256
 from tfrefit.core.errors import RefitError
+from tfrefit.core.files import remove_tree
+from tfrefit.core.home import Area
 from tfrefit.source.bazel import obtain_bazel
 from tfrefit.source.model import BazelNeed
 
@@ -71,6 +73,16 @@ def test_an_installer_is_read_and_not_run(server, tmp_path):
     release(server, "bazel-6.1.0-installer-linux-x86_64.sh", installer)
     assert obtain_bazel(NEED, None, mirror=server.url).path.read_bytes() == real
     assert not (tmp_path / "ran").exists()
+
+
+def test_an_installer_is_checked_like_any_zip(server):
+    installer = with_zip("", **{"bazel-real": bazel("6.1.0")})
+    cut, altered = installer[:40], installer.replace(b"bazel 6.1.0", b"bazel 6.1.1")
+    for content, said in ((cut, "not a whole Bazel installer"), (altered, "Cannot take Bazel out")):
+        release(server, "bazel-6.1.0-installer-linux-x86_64.sh", content)
+        with pytest.raises(RefitError, match=said):
+            obtain_bazel(NEED, None, mirror=server.url)
+        remove_tree(Area.DOWNLOADS.path)
 
 
 @pytest.mark.parametrize(("checksum", "message"), [("0" * 64, "was expected"), ("none", "holds no sha256")])
