@@ -35,9 +35,13 @@ def short(version: Version) -> str:
 
 
 @cache
+def _numbered(numbers: tuple[int, ...]) -> Version:
+    return Version(".".join(map(str, numbers)))
+
+
 def series(version: Version) -> Version:
     """X.Y, or X alone where no more is known."""
-    return Version(".".join(map(str, version.release[:2])))
+    return _numbered(version.release[:2])  # A cache keyed by the version would take 8 for 8.0.
 
 
 def by_nearness(wanted: Version, releases: Iterable[Version]) -> list[Version]:

@@ -10,6 +10,7 @@ from tfrefit.core.versions import (
     join_capabilities,
     parse_capabilities,
     parse_version,
+    series,
     short,
     within,
 )
@@ -49,3 +50,12 @@ def test_the_nearest_release_is_counted_in_series_and_the_newer_wins_a_tie():
     releases = map(Version, ["1.14.0", "1.15.0", "1.15.5", "2.0.0", "2.0.4", "2.1.0", "2.2.0"])
     nearest = " ".join(map(str, by_nearness(Version("2.0.0+cu101"), releases)))
     assert nearest == "2.0.0 2.0.4 2.1.0 1.15.5 1.15.0 2.2.0 1.14.0"
+
+
+def test_a_series_says_no_more_and_no_less_than_is_known():
+    assert [str(series(Version(text))) for text in ("8.0.0", "8", "8.0", "8.9.7")] == [
+        "8.0",
+        "8",
+        "8.0",
+        "8.9",
+    ]
