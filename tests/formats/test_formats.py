@@ -8,6 +8,7 @@ import pytest
 
 from support import machines
 from support.cli import tf_refit
+from support.downloads import source_files, tar_bytes
 from support.indexes import built_wheel, record_test
 from support.interface import WHEEL_NAME
 from tfrefit.build.plan import Plan
@@ -70,3 +71,14 @@ def test_an_index_is_read_and_added_to(tmp_path):
     assert [each["new"] for each in json.loads(done.stdout)["published"]] == [False, True]
     assert json.loads((project / "index.json").read_text())["files"][1:] == [listed]
     assert holds(answer(), manifest)
+
+
+def test_a_recorded_source_hash_still_binds_its_tag(tmp_path, home):
+    sample = SAMPLES / "source-hashes-1"
+    shutil.copytree(sample, home / "state/source-hashes", ignore=shutil.ignore_patterns("*.gz"))
+    (tmp_path / "v2.14.1.tar.gz").write_bytes(tar_bytes(source_files() | {"added": ""}))
+    fetch = ["fetch", "--tag", "v2.14.1", "--json", "--source-mirror"]
+    assert "first fetched" in tf_refit(*fetch, tmp_path, code=2).stderr
+    [record] = sample.glob("*.json")
+    fetched, stored = json.loads(tf_refit(*fetch, sample, code=0).stdout), json.loads(record.read_text())
+    assert (fetched["sha256"], fetched["origin"]) == (stored["sha256"], stored["origin"])

@@ -10,7 +10,8 @@ from packaging.version import Version
 from sandbox.store import conda_env, pypi_wheel
 from support import machines
 from support.cli import tf_refit
-from support.indexes import manifest_json, record_test
+from support.indexes import manifest_json, record_test, write_wheel
+from support.wheels import recent_linux_files
 from tfrefit.core.environments import create_environment, download_packages, install, interpreter_of
 from tfrefit.wheel.correction import rewrite_wheel
 from tfrefit.wheel.manifest import MANIFEST_NAME
@@ -52,6 +53,29 @@ def test_an_old_official_wheel_passes(release, version):
     assert checks["install"]["detail"].endswith("with numpy<1.20 protobuf<3.21")
     for name in ("import", "matmul on CPU:0", "convolution on CPU:0", "gradient on CPU:0"):
         assert checks[name]["status"] == "passed"
+
+
+@pytest.mark.slow
+def test_a_wheels_own_ranges_outrank_our_caps(tmp_path):
+    """Our table holds 1.15 below numpy 1.20, and a vendor's build of it asks for a later one."""
+    files = recent_linux_files()
+    files["__init__.py"] = "import numpy\nassert numpy.__version__.startswith('1.23.'), numpy.__version__\n"
+    wheel = write_wheel(
+        tmp_path,
+        "tensorflow",
+        "1.15.5+nv23.3",
+        {
+            f"tensorflow/{name}": each.encode() if isinstance(each, str) else each
+            for name, each in files.items()
+        },
+        tag="cp38-cp38-linux_x86_64",
+        metadata="Requires-Dist: numpy (>=1.22,<1.24)\nRequires-Dist: protobuf (<4)\n",
+    )
+    # A stand-in cannot do the arithmetic that follows the import.
+    finished = tf_refit("test", "--wheel", wheel, "--python", old_python("3.8"), "--json", code=1)
+    checks = {check["name"]: check for check in json.loads(finished.stdout)["checks"]}
+    assert checks["install"]["detail"].endswith("with numpy<2 protobuf<3.21")
+    assert checks["import"]["status"] == "passed"
 
 
 @pytest.mark.slow

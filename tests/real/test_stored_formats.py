@@ -17,7 +17,7 @@ from sandbox import parts
 from sandbox.store import part
 from support.cli import tf_refit
 from support.interface import SAMPLES, keys_in
-from support.miniature import make_tree, serving, toolchain_flags
+from support.miniature import configure_flags, make_tree, serving, toolchain_flags
 from support.rehearsal import architectures
 from tfrefit.build.identity import toolchain_digest
 from tfrefit.build.plan import Plan
@@ -58,6 +58,18 @@ def test_a_stored_plan_is_built_from_another_directory(tmp_path, home):
     assert keys_in(report) >= {".format", ".tag", ".patches", ".passed", *of_a_check}
     assert (manifest["variant"], list(manifest["patches"])) == ("cu122.cudnn89.sm75.sse2", ["note"])
     assert [path.read_text() for path in home.glob("work/*/tensorflow/patched.txt")] == ["patched\n"]
+
+
+def test_what_is_configured_in_one_directory_is_built_from_one_with_no_plan(tmp_path):
+    here, there = tmp_path / "here", tmp_path / "there"
+    here.mkdir()
+    there.mkdir()
+    with serving(tmp_path / "served") as url:
+        make_tree(here / "tree", tmp_path / "served", url)
+        tf_refit("configure", *configure_flags("tree"), "--out", "dist", cwd=here, code=0)
+        manifest = built(tf_refit("build", cwd=there, code=0), tmp_path)
+    assert manifest["source_origin"] == str(here / "tree")
+    assert len(list(here.glob("dist/*.whl"))) == 1 and not list(there.iterdir())
 
 
 def bazel_tar(name):
