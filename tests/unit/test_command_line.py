@@ -13,6 +13,7 @@ from tfrefit.core.settings import Settings
 from tfrefit.tasks import namespace
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+[TESTED_WHEEL] = (CHECKOUT / "tests/formats/tested-wheel-1").glob("*.whl")
 REFERENCE = (CHECKOUT / "docs" / "reference.md").read_text()
 
 
@@ -136,3 +137,50 @@ def test_output_that_is_lost_is_an_error(typed):
 def test_invokes_own_config_file_is_not_read(tmp_path):
     (tmp_path / ".invoke.yaml").write_text("run: [")
     tf_refit("clean", env={"HOME": tmp_path}, code=0)
+
+
+def test_completion_offers_the_flags_that_help_lists():
+    offered = tf_refit("--complete", "--", "tf-refit", "--", code=0).stdout.split()
+    options = tf_refit("--help", code=0).stdout.partition("Subcommands:")[0].partition("Options:")[2]
+    assert set(offered) == set(re.findall(r"--[a-z-]+", options))
+
+
+def test_debug_output_shows_no_password():
+    said = tf_refit("--debug", "publish", "--wheel", "a.whl", "--to=https://me:hunter22@127.0.0.1/", code=2)
+    assert "https://***@127.0.0.1/" in said.stderr and "hunter22" not in said.stderr
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "explain --log ~wheels/a.log",
+        "inspect --wheel ~wheels/a.whl",
+        "test --wheel ~wheels/a.whl",
+        "doctor --wheel ~wheels/a.whl",
+        "publish --wheel ~wheels/a.whl --to index",
+        "publish --wheel a.whl --to ~wheels",
+        "build-info --wheel a.whl --out ~wheels",
+        "which --index ~wheels",
+        "fleet --machines ~wheels",
+        "detect --save ~wheels/a.json",
+    ],
+)
+def test_a_tilde_without_its_slash_is_neither_a_traceback_nor_a_new_folder(tmp_path, typed):
+    assert "Write ~/wheels" in tf_refit(*typed.split(), cwd=tmp_path, code=2).stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_name_may_begin_with_a_tilde(tmp_path):
+    (tmp_path / "~build.log").write_text("gcc: fatal error: Killed signal terminated program cc1plus\n")
+    tf_refit("explain", "--log", "~build.log", cwd=tmp_path, code=0)
+    tf_refit("publish", "--wheel", TESTED_WHEEL, "--to", "./~wheels", cwd=tmp_path, code=0)
+    assert (tmp_path / "~wheels/index.html").is_file()
+
+
+def test_a_home_or_an_index_that_links_to_itself_is_refused(tmp_path):
+    (loop := tmp_path / "loop").symlink_to("loop")
+    assert str(loop) in tf_refit("publish", "--wheel", TESTED_WHEEL, "--to", loop, code=2).stderr
+    for home in (loop, "~wheels"):
+        assert (
+            str(home) in tf_refit("test", "--wheel", TESTED_WHEEL, env={"TFREFIT_HOME": home}, code=2).stderr
+        )

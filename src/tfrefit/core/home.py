@@ -73,19 +73,37 @@ WRITTEN: dict[Area, dict[str, Sequence[str]]] = {
 }
 
 
+def typed_path(text: str | Path) -> Path:
+    """A path as a user gives it. `~wheels` for `~/wheels` must not become a folder of that name."""
+    if isinstance(text, Path):  # It has been read already, and has lost its "./".
+        return text
+    path = Path(os.path.expanduser(text))
+    if text.startswith("~") and not path.is_absolute() and not os.path.lexists(path.parts[0]):
+        raise RefitError(
+            f"{text} begins with the home directory of a user whom this machine does not know.",
+            f"Write ~/{text[1:]} for a place in your own home, or ./{text} for that very name.",
+        )
+    return path
+
+
+def real_path(text: str | Path) -> Path:
+    """Absolute and without links. Unlike `Path.resolve`, it leaves a loop of links to fail as an OSError."""
+    return Path(os.path.realpath(typed_path(text)))
+
+
 def home() -> Path:
     chosen = os.environ.get("TFREFIT_HOME", "").strip()
-    return Path(chosen).expanduser().resolve() if chosen else platformdirs.user_cache_path("tf-refit", False)
+    return real_path(chosen) if chosen else platformdirs.user_cache_path("tf-refit", False)
 
 
 def refuse_cleanable(given: str | Path | None, flag: str) -> None:
     """For a place that the user names: it must not lie in something that `clean` takes for ours."""
     if not given:
         return
-    path = Path(os.path.realpath(os.path.expanduser(given)))
+    path = real_path(given)
     for area, rows in WRITTEN.items():
-        if path.is_relative_to(area.path.resolve()):
-            names = path.relative_to(area.path.resolve()).parts
+        if path.is_relative_to(real_path(area.path)):
+            names = path.relative_to(real_path(area.path)).parts
             for steps in (row.split("/") for row in rows):
                 # Of a plan's own directories, even the top is ours.
                 needed = steps[:1] if steps[0] == KEY else steps

@@ -8,11 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from tfrefit.core.errors import RefitError
+from tfrefit.core.home import typed_path
 
 
 def file_to_write(flag: str, name: str | Path, inputs: Iterable[object] = ()) -> Path:
     """Ask before the work starts. Inputs that are no paths, as many settings are not, are passed over."""
-    path = Path(name).expanduser()
+    path = typed_path(name)
     if not str(name).strip() or (path.exists() and not path.is_file()):
         raise RefitError(f"{flag} {str(name)!r} is not a file's name.", f"Give {flag} the file to write.")
     for each in inputs if path.exists() else ():

@@ -7,6 +7,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from tfrefit.core.errors import RefitError
+from tfrefit.core.home import typed_path
 from tfrefit.core.versions import parse_version, short, version_or_none
 from tfrefit.machine.snapshot import Snapshot
 from tfrefit.plan.releases import latest_versions
@@ -61,7 +62,7 @@ def needs_for(snapshot: Snapshot, wheel: str | None, tensorflow: str | None, *, 
     if wheel is not None and tensorflow is not None:
         raise RefitError("--wheel and --tensorflow each name a TensorFlow.", "Give one of them.")
     if wheel is not None:
-        return inspect_wheel(Path(wheel).expanduser()).needs
+        return inspect_wheel(typed_path(wheel)).needs
     if tensorflow is not None:
         return _official(parse_version(tensorflow, "TensorFlow"), snapshot)
     return _installed(snapshot, is_live=is_live)

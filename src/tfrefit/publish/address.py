@@ -11,6 +11,7 @@ from urllib.request import url2pathname
 
 from tfrefit.core.console import warn
 from tfrefit.core.errors import RefitError
+from tfrefit.core.home import real_path, typed_path
 from tfrefit.core.secrets import split_credentials
 
 PLACEHOLDER = "{variant}"
@@ -48,7 +49,8 @@ def path_of(file_url: str) -> Path:
     return Path(url2pathname(share + parts.path))
 
 
-def _directory(path: Path) -> Address:
+def _directory(given: str | Path) -> Address:
+    path = typed_path(given)
     if path.name == PLACEHOLDER:
         path = path.parent
     if PLACEHOLDER in str(path):
@@ -56,7 +58,7 @@ def _directory(path: Path) -> Address:
             f"{path} has {PLACEHOLDER} before its end.",
             "Leave it out: each variant gets a subdirectory anyway.",
         )
-    path = path.expanduser().resolve()
+    path = real_path(path)
     return Address(path.as_uri().rstrip("/") + "/", path)
 
 
@@ -105,7 +107,7 @@ def parse_address(text: str) -> Address:
         return _directory(path_of(text))
     if "://" not in text:
         _refuse_address(text)
-        return _directory(Path(text))
+        return _directory(text)
     url, username, password = split_credentials(text)
     try:
         parts = urlsplit(url)

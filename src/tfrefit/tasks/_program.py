@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import sys
 from collections.abc import Callable
@@ -21,7 +22,17 @@ _IDLE_FLAGS = ("command-timeout", "echo", "hide", "prompt-for-sudo-password", "p
 _UNLISTED_FLAGS = (*_IDLE_FLAGS, "config", "dry", "list-depth", "write-pyc")
 
 
+class _RedactedRecord(logging.LogRecord):
+    """With --debug, Invoke logs the whole command line, and the HTTP libraries each address."""
+
+    def getMessage(self) -> str:
+        return redact(super().getMessage())
+
+
 class RefitProgram(Program):
+    def _listed_flags(self) -> ParserContext:
+        return ParserContext(args=[flag for flag in self.core_args() if flag.names[0] not in _UNLISTED_FLAGS])
+
     def _contexts(self) -> dict[str, ParserContext]:
         return (
             {str(context.name): context for context in self.namespace.to_contexts()} if self.namespace else {}
@@ -68,8 +79,14 @@ class RefitProgram(Program):
     def create_config(self) -> None:
         self.config = self.config_class(lazy=True)  # Invoke's own files, like ~/.invoke.yaml, are not for us.
 
+    @property
+    def initial_context(self) -> ParserContext:
+        completing = hasattr(self, "core") and self.args["complete"].value
+        return self._listed_flags() if completing else super().initial_context
+
     def parse_core(self, argv: list[str] | None) -> None:
         prepare_streams()
+        logging.setLogRecordFactory(_RedactedRecord)
         self._parse(partial(super().parse_core, argv))
 
     def parse_tasks(self) -> None:
@@ -79,7 +96,6 @@ class RefitProgram(Program):
         self._parse(super().parse_cleanup)
 
     def print_help(self) -> None:
-        listed = [flag for flag in self.core_args() if flag.names[0] not in _UNLISTED_FLAGS]
         print(f"Usage: {self.binary} TASK [--flags] [TASK [--flags] ...]\n\nOptions:\n")
-        self.print_columns(ParserContext(args=listed).help_tuples())
+        self.print_columns(self._listed_flags().help_tuples())
         self.list_tasks()

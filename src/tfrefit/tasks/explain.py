@@ -16,15 +16,15 @@ def explain(context: Context, log: str | None = None, json: bool = False) -> boo
         python -c "import tensorflow" 2>&1 | tf-refit explain
     """
     import sys
-    from pathlib import Path
 
     from tfrefit.core.console import result
     from tfrefit.core.documents import to_json
     from tfrefit.core.errors import RefitError
+    from tfrefit.core.home import typed_path
     from tfrefit.explain.logs import explain_file, explain_stream
 
     if log not in (None, "-"):
-        explanation = explain_file(Path(log).expanduser())
+        explanation = explain_file(typed_path(log))
     elif sys.stdin is None or (log is None and sys.stdin.isatty()):
         raise RefitError("There is no log to explain.", "Give --log FILE, or pipe the output in.")
     else:

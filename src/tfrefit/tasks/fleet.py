@@ -54,12 +54,13 @@ def fleet(
     from tfrefit.core.console import result, warn
     from tfrefit.core.documents import to_json
     from tfrefit.core.errors import RefitError
+    from tfrefit.core.home import typed_path
     from tfrefit.core.settings import load_settings
     from tfrefit.fleet import report as views
     from tfrefit.fleet import running
 
     def path(text: str | None) -> Path | None:
-        return Path(text).expanduser() if text else None
+        return typed_path(text) if text else None
 
     if require_built and not build:
         raise RefitError("--require-built goes with --build.", "Add --build, or leave it out.")

@@ -13,15 +13,14 @@ def mirror(c: Context, out: str | None = None) -> None:
 
     Example: tf-refit configure --tag v2.14.1 mirror --out tf-2.14.1.zip
     """
-    from pathlib import Path
 
     from tfrefit.core.console import result
-    from tfrefit.core.home import refuse_cleanable
+    from tfrefit.core.home import real_path, refuse_cleanable
     from tfrefit.pipeline.state import current_plan
     from tfrefit.upkeep.mirror import make_bundle
 
     refuse_cleanable(out, "--out")
     plan = current_plan()
-    bundle = Path(out or f"tf-refit-{plan.recipe.tag}.zip").expanduser().resolve()
+    bundle = real_path(out or f"tf-refit-{plan.recipe.tag}.zip")
     make_bundle(plan, bundle)
     result(str(bundle))

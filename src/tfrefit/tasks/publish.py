@@ -26,17 +26,17 @@ def publish(
 
     Example: tf-refit publish --to 'https://devpi.example.org/lab/{variant}'
     """
-    from pathlib import Path
 
     from tfrefit.core.console import result, say
     from tfrefit.core.documents import to_json
     from tfrefit.core.errors import RefitError
+    from tfrefit.core.home import typed_path
     from tfrefit.pipeline.state import last_wheel
     from tfrefit.publish import publishing
 
     if not to:
         raise RefitError("Nowhere to publish to.", "Give --to a directory or an index's upload URL.")
-    wheels = [Path(path).expanduser() for path in wheel] if wheel else [last_wheel()]
+    wheels = [typed_path(path) for path in wheel] if wheel else [last_wheel()]
     done = []
     for published in publishing.publish(wheels, to, without_gpu_test=without_gpu_test):
         (say if json else result)(str(published))

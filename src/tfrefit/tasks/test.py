@@ -25,19 +25,19 @@ def test(
 
     Example: tf-refit test --require-gpu --junit report.xml
     """
-    from pathlib import Path
 
     from tfrefit.core.checks import print_checks
     from tfrefit.core.console import result
     from tfrefit.core.documents import to_json, to_plain
     from tfrefit.core.files import write_file
+    from tfrefit.core.home import typed_path
     from tfrefit.core.outputs import file_to_write
     from tfrefit.pipeline import test as stage
     from tfrefit.pipeline.state import last_wheel
     from tfrefit.verify.junit import junit_xml
     from tfrefit.wheel.manifest import manifest_beside
 
-    path = Path(wheel).expanduser() if wheel else last_wheel()
+    path = typed_path(wheel) if wheel else last_wheel()
     report = file_to_write("--junit", junit, [path, manifest_beside(path), python]) if junit else None
     record = stage.test(path, require_gpu, python)
     if json:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -14,6 +13,7 @@ from typing import BinaryIO
 
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import MIB, human_size
+from tfrefit.core.home import typed_path
 from tfrefit.wheel.member import Malformed
 
 BUILD_INFO = "python/platform/build_info.py"
@@ -94,7 +94,7 @@ class Package(ABC):
 def given_path(text: str | None) -> Path:
     if not text or not text.strip():
         raise RefitError("No wheel was given.", "Add --wheel FILE.")
-    return Path(os.path.expanduser(text.strip()))
+    return typed_path(text.strip())
 
 
 def not_tensorflow(origin: Path) -> RefitError:
