@@ -68,7 +68,7 @@ WRITTEN: dict[Area, dict[str, Sequence[str]]] = {
     Area.REPOSITORY_CACHE: {"content_addressable|contents": (), f"git/{_SHORT}": ()},
     Area.RESULTS: {rf"[a-z-]+/{_SHORT}\.json": (), rf"binaries|manifests/{_SHA256}(\.\d)?\.json": ()},
     Area.LOGS: {rf"\d{{8}}-\d{{6}}-[a-z-]+-({KEY}|{_SHORT})(-\d+)?\.log": ()},
-    Area.WHEELS: {rf"{KEY}/.+\.whl": ("{}.manifest.json",), rf"{KEY}/.+\.whl\.manifest\.json": ()},
+    Area.WHEELS: {rf"{KEY}/.+\.whl": ("{}.manifest.json",), rf"{KEY}/.+\.whl\.(manifest|test)\.json": ()},
     Area.STATE: {r"plan\.json": (), rf"[a-z-]+/{_SHORT}\.json": (), rf"tests/{_SHA256}\.json": ()},
 }
 

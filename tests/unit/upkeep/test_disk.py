@@ -147,6 +147,7 @@ FIRST_RELEASE = f"""
     results/source-directories/{SHORT}.json logs/20260101-120000-preflight-{KEY}-2.log
     logs/20260101-120000-test-{SHORT}.log wheels/{KEY}/a-1+cu-py3-none-any.whl
     wheels/{KEY}/a-1+cu-py3-none-any.whl.manifest.json state/plan.json state/source-hashes/{SHORT}.json
+    wheels/{KEY}/a-1+cu-py3-none-any.whl.test.json
 """
 
 
