@@ -32,6 +32,7 @@ _HEADINGS = (
 _SPAN = r"[0-9]{1,9}(?:-[0-9]{1,9})?"
 _RANGE = re.compile(rf"\[({_SPAN}(?:,{_SPAN})*)\]")
 _MOST_RANGES = 8
+_HEADING_LINES = 4
 
 
 @dataclass(frozen=True)
@@ -71,20 +72,34 @@ def _cells(line: str, separator: str | None) -> list[str]:
         return [line]
 
 
+def _heading(line: str) -> tuple[str | None, int | None] | None:
+    """If the line is one: what separates its columns, and which of several holds the hosts."""
+    separator = next((each for each in "\t;|," if each in line.strip(" \t;,")), None)
+    whole, *cells = (re.sub(r"[\s_,;\"'-]", "", cell.lower()) for cell in (line, *_cells(line, separator)))
+    if whole in _HEADINGS:
+        return None, None
+    return next(((separator, cells.index(name)) for name in _HEADINGS if name in cells), None)
+
+
 def _under_heading(lines: list[tuple[int, str]]) -> list[tuple[int, str]] | None:
-    """The column of the hosts, if the first line is a heading."""
-    (first, heading), *rows = lines
-    separator = next((each for each in "\t;|," if each in heading.strip(" \t;,")), None)
-    names = [re.sub(r"[\s_,;\"'-]", "", cell.lower()) for cell in (heading, *_cells(heading, separator))]
-    known = next((name for name in _HEADINGS if name in names), None)
-    if known is None:
+    """The column of the hosts, if it has a heading. Above that may stand a title, or sinfo's date."""
+    headings = []
+    for place, (_, line) in enumerate(lines[:_HEADING_LINES]):
+        if heading := _heading(_entry(line)):
+            headings.append((place, *heading))
+        if _host(next(_expanded(_entry(line).strip(" \t,;\"'")))):
+            break
+    if not headings:
         return None
-    say(f"Line {first} of the host list is taken for a heading. Write a host of that name as ssh://NAME.")
-    if known == names[0]:
+    # A title like "GPU servers" would pass for a heading of two columns.
+    place, separator, column = min(headings, key=lambda each: each[1] is None and each[2] is not None)
+    number, rows = lines[place][0], lines[place + 1 :]
+    say(f"Line {number} of the host list is taken for a heading. Write a host of that name as ssh://NAME.")
+    if column is None:
         return rows
-    column = names.index(known) - 1
-    cells = ((number, _cells(line, separator)) for number, line in rows)
-    return [(number, row[column]) for number, row in cells if row[column:] and row[column].strip()]
+    # Another column may hold a #, as in "Room #2".
+    cells = ((number, _cells(line if separator else _entry(line), separator)) for number, line in rows)
+    return [(number, row[column]) for number, row in cells if row[column:] and _entry(row[column])]
 
 
 def _expanded(word: str) -> Iterator[str]:
@@ -100,10 +115,10 @@ def _expanded(word: str) -> Iterator[str]:
 
 
 def _entries(text: str) -> Iterator[tuple[int, str]]:
-    lines = [(number, entry) for number, line in enumerate(text.split("\n"), 1) if (entry := _entry(line))]
-    column = _under_heading(lines) if lines else None
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if _entry(line)]
+    column = _under_heading(lines)
     for number, line in lines if column is None else column:
-        line = " ".join(line.split()).strip(",; ")
+        line = " ".join(_entry(line).split()).strip(",; ")
         line = line[1:-1].strip() if len(line) > 1 and line[0] == line[-1] and line[0] in "\"'" else line
         # In a table with no known heading, what follows a comma may be a room or a GPU, and not a host.
         is_list = column is not None or len(lines) == 1 or _RANGE.search(line)

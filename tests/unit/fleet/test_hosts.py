@@ -43,6 +43,8 @@ def test_a_spreadsheets_heading_quotes_and_repeats_are_dropped(tmp_path):
         "gpu[0][8-9],gpu10\nlogin\n",
         "PARTITION NODES STATE NODELIST\ngpu* 3 idle gpu[08,09-10]\nall 2 mix gpu08,login\nx 0\n",
         'Room,Node name,GPU\n"1, east",gpu08,A100\n,"gpu[09,10]",T4\n2,,\n2,login,\n',
+        "Tue Mar 05 10:00:00 2024\nNODELIST NODES STATE\ngpu[08-10] 3 idle\nlogin 1 mix\n",
+        "sep=,\nGPU servers,\n\nRoom,Node\nRoom #2,gpu[08-10] # new\n# 2,gone\n3,login\n",
         "Raum;Server\nB\u00fcro;gpu[08-10]\n;login\n",
         "Room\tNode\n\tgpu[08-10]\nhall 2\tlogin\n",
         "gpu08 slots=4\ngpu09 slots=4 max-slots=8\ngpu10\nlogin\n",
@@ -60,6 +62,7 @@ def test_a_range_keeps_its_user_and_port_and_counts_past_its_width(tmp_path):
 def test_a_host_named_like_a_heading_is_not_dropped_in_silence(tmp_path, capsys):
     assert read(tmp_path, "server\nnode\n") == [Host("node")]
     assert "ssh://NAME" in capsys.readouterr().err
+    assert read(tmp_path, "gpu[1]\nserver\n") == [Host("gpu1"), Host("server")]
     assert read(tmp_path, "ssh://server\nnode\n") == [Host("server"), Host("node")]
 
 
