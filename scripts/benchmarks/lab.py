@@ -1,4 +1,4 @@
-"""`fleet` on 1,000 and on 10,000 snapshots, no two of them alike."""
+"""`fleet` on 1,000 and on 10,000 snapshots, with a tag and without: no two alike, and a cluster's nodes."""
 
 import sys
 from pathlib import Path
@@ -8,22 +8,38 @@ from benchmarks.timing import TF_REFIT, Cost, Row, cost_of, median_of
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
 
 
-def _fleet(scratch: Path, size: int) -> Cost:
-    from support.labs import random_lab
+def _fleet(lab: Path, snapshots: list[dict]) -> tuple[Cost, Cost]:
+    """With a tag, and with none."""
     from support.machines import save
 
-    lab = scratch / f"lab-{size}"
     lab.mkdir()
-    for snapshot in random_lab(size, size):
+    for snapshot in snapshots:
         save(snapshot, lab)
-    command = [TF_REFIT, "fleet", "--machines", lab, "--tag", "v2.14.1", "--json"]
-    return median_of(3, lambda: cost_of(command, env={"TFREFIT_HOME": scratch / "home"}, codes=(0, 1)))
+
+    def cost(*flags: str) -> Cost:
+        command = [TF_REFIT, "fleet", "--machines", lab, "--json", *flags]
+        return median_of(3, lambda: cost_of(command, codes=(0, 1)))
+
+    return cost("--tag", "v2.14.1"), cost()
+
+
+def _with_no_tag(name: str, tagged: Cost, untagged: Cost) -> Row:
+    met = untagged.seconds <= 3 * tagged.seconds
+    return Row(f"`fleet` with no `--tag`, {name}", untagged, "with one", tagged, "at most 3 times", met)
 
 
 def measure(scratch: Path) -> list[Row]:
-    small, large = _fleet(scratch, 1_000), _fleet(scratch, 10_000)
+    from support.labs import random_lab
+    from support.machines import linux
+
+    small, small_untagged = _fleet(scratch / "small", random_lab(1_000, 1_000))
+    large, large_untagged = _fleet(scratch / "large", random_lab(10_000, 10_000))
+    cluster = _fleet(scratch / "cluster", [linux(name=f"node{number}") for number in range(10_000)])
     linear = large.seconds <= 12 * small.seconds
     return [
         Row("`fleet`, 1,000 snapshots", small, "the limit", Cost(3), "under 3 s", small.seconds < 3),
         Row("`fleet`, 10,000 snapshots", large, "1,000 snapshots", small, "at most 12 times", linear),
+        _with_no_tag("1,000 snapshots", small, small_untagged),
+        _with_no_tag("10,000 snapshots", large, large_untagged),
+        _with_no_tag("10,000 like nodes", *cluster),
     ]

@@ -7,14 +7,14 @@ older CUDA than its builder's. That only mostly works, and the lab can build one
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from packaging.version import Version
 
 from tfrefit.core.versions import Capability, join_capabilities, series
-from tfrefit.doctor.fit import Fit, examine, findings_in
+from tfrefit.doctor.fit import Examination, Fit, examine, findings_in
 from tfrefit.doctor.installs import cuda_serves, cudnn_serves
 from tfrefit.machine import nvidia
 from tfrefit.machine.model import Machine, OperatingSystem
@@ -57,6 +57,8 @@ class Target:
     name: str
     snapshot: Snapshot
     machine: Machine
+    # Of the wheels examined so far. Machines that are copies of each other share one.
+    opinions: dict[Needs, Opinion] = field(default_factory=dict, compare=False, repr=False)
 
     @cached_property
     def demand(self) -> Demand:
@@ -130,13 +132,18 @@ class Opinion:
     misfits: tuple[str, ...] = ()  # The kinds of finding that rule the wheel out.
 
 
-def opinion_on(needs: Needs, target: Target) -> Opinion:
-    seen = examine(needs, target.snapshot, target.machine)
+def _opinion(seen: Examination) -> Opinion:
     if fit := seen.fit:
         found = findings_in(seen.as_found)
         return Opinion(fit, tuple(f"{one.text} {one.advice}" if one.advice else one.text for one in found))
     reasons = tuple(one.text for one in seen.misfits) or ("Its snapshot does not show which CUDA it loads.",)
     return Opinion(fit, reasons, tuple(one.kind for one in seen.misfits))
+
+
+def opinion_on(needs: Needs, target: Target) -> Opinion:
+    if (opinion := target.opinions.get(needs)) is None:
+        opinion = target.opinions[needs] = _opinion(examine(needs, target.snapshot, target.machine))
+    return opinion
 
 
 def official_wheel(release: Version, demand: Demand) -> Needs | None:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from tfrefit.core.console import warn
 from tfrefit.core.errors import Problem, RefitError, Refusal
-from tfrefit.fleet.fit import Target
+from tfrefit.fleet.fit import Opinion, Target
 from tfrefit.fleet.model import Absent
 from tfrefit.machine.resolve import resolve
 from tfrefit.machine.snapshot import Snapshot, load_snapshot, save_snapshot
+from tfrefit.wheel.model import Needs
 
 SNAPSHOT_LIMIT = 50_000
 _PROBLEMS_SHOWN = 10
+_NO_BEARING_ON_WHEELS = ("name", "cpus", "memory_bytes", "extra")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,12 @@ def _in_counting_order(name: str) -> list[str]:
     return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
+def _installation(snapshot: Snapshot) -> Hashable:
+    """The same for a cluster's nodes, so that a wheel is examined on only one of them."""
+    facts = (fact for name, fact in vars(snapshot).items() if name not in _NO_BEARING_ON_WHEELS)
+    return tuple(tuple(fact.items()) if isinstance(fact, dict) else fact for fact in facts)
+
+
 def lab_of(snapshots: Mapping[str, Snapshot], absent: Iterable[Absent] = ()) -> Lab:
     """`snapshots` go by their files' names, which tell apart machines that call themselves the same."""
     absent = tuple(absent)
@@ -38,10 +46,11 @@ def lab_of(snapshots: Mapping[str, Snapshot], absent: Iterable[Absent] = ()) -> 
             "There is no snapshot to plan for:", [each.problem for each in absent[:_PROBLEMS_SHOWN]]
         )
     namesakes = Counter(snapshot.name for snapshot in snapshots.values())
-    targets = [
-        Target(each.name if namesakes[each.name] == 1 else f"{each.name} ({origin})", each, resolve(each))
-        for origin, each in snapshots.items()
-    ]
+    opinions: dict[Hashable, dict[Needs, Opinion]] = {}
+    targets = []
+    for origin, each in snapshots.items():
+        name = each.name if namesakes[each.name] == 1 else f"{each.name} ({origin})"
+        targets.append(Target(name, each, resolve(each), opinions.setdefault(_installation(each), {})))
     return Lab(tuple(sorted(targets, key=lambda target: _in_counting_order(target.name))), absent)
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import reduce
 from heapq import heapreplace
 from operator import and_
+from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -104,8 +105,21 @@ def _why_not_served(shortlist: Shortlist) -> tuple[Problem, ...]:
     return (*problems, _NO_BUILDER) if only_runs or not problems else problems
 
 
-def _plan_release(targets: Sequence[Target], builds: Builds) -> FleetPlan:
+class _Draft(NamedTuple):
+    """A plan that does not yet say why machines are left out, which is slow and needed for one plan only."""
+
+    plan: FleetPlan
+    unserved: dict[str, Shortlist]
+
+    def explained(self) -> Iterator[Placement]:
+        for each in self.plan.placements:
+            shortlist = self.unserved.get(each.name)
+            yield replace(each, problems=_why_not_served(shortlist)) if shortlist else each
+
+
+def _plan_release(targets: Sequence[Target], builds: Builds) -> _Draft:
     placed: dict[str, Placement] = {}
+    unserved: dict[str, Shortlist] = {}
     shortlists = []
     for target in targets:
         placement, final = _before_any_build(target, builds.release)
@@ -121,7 +135,7 @@ def _plan_release(targets: Sequence[Target], builds: Builds) -> FleetPlan:
         if number is not None:
             groups.setdefault(number, []).append(one)
         elif name not in placed:
-            placed[name] = Placement(name, Outcome.NOT_SERVED, one.target, problems=_why_not_served(one))
+            placed[name], unserved[name] = Placement(name, Outcome.NOT_SERVED, one.target), one
     wheels: list[PlannedWheel] = []
     for number in sorted(groups, key=lambda number: -len(groups[number])):
         wheels.append(wheel := _planned_wheel(f"w{len(wheels) + 1}", groups[number], builds))
@@ -129,7 +143,7 @@ def _plan_release(targets: Sequence[Target], builds: Builds) -> FleetPlan:
             name, notes = one.target.name, one.opinions[number].remarks
             placed[name] = Placement(name, Outcome.WHEEL, one.target, wheel.label, notes=notes)
     placements = tuple(placed[target.name] for target in targets)
-    return FleetPlan(tag_of(builds.release), tuple(wheels), placements, cover.proven)
+    return _Draft(FleetPlan(tag_of(builds.release), tuple(wheels), placements, cover.proven), unserved)
 
 
 def _is_left_out(target: Target, builds: Builds, *, examine: bool) -> bool:
@@ -142,7 +156,7 @@ def _is_left_out(target: Target, builds: Builds, *, examine: bool) -> bool:
     return not official_opinion(builds.release, target)[1].fit
 
 
-def _best_plan(targets: Sequence[Target], releases: Sequence[Builds]) -> FleetPlan:
+def _best_plan(targets: Sequence[Target], releases: Sequence[Builds]) -> _Draft:
     """Of the releases that leave out the fewest machines, the first of those with the fewest doubts.
 
     Each release waits in a queue under a lower bound of its rank. The first in the queue has its bound
@@ -150,8 +164,10 @@ def _best_plan(targets: Sequence[Target], releases: Sequence[Builds]) -> FleetPl
     """
     unknown_gpus = sum(any(not gpu.capability for gpu in target.machine.gpus) for target in targets)
     askers = [one for one in targets if one.machine.gpus and all(gpu.capability for gpu in one.machine.gpus)]
+    # Those with the fewest offers are the likeliest to be left out, and the cheapest to show it for.
+    askers.sort(key=lambda one: releases[0].offers.plausible[one.name].bit_count())
     hard: dict[str, Target] = {}  # Machines that some plan has left out, and other releases may too.
-    plans: dict[int, FleetPlan] = {}
+    plans: dict[int, _Draft] = {}
 
     def bounds(place: int) -> Iterator[tuple[int, int]]:
         builds, left_out = releases[place], set()
@@ -166,9 +182,8 @@ def _best_plan(targets: Sequence[Target], releases: Sequence[Builds]) -> FleetPl
                 if _is_left_out(target, builds, examine=True):
                     left_out.add(target.name)
                     yield unknown_gpus + len(left_out), 0
-        plans[place] = plan = _plan_release(targets, builds)
-        unserved = {each.name for each in plan.placements if each.outcome is Outcome.NOT_SERVED}
-        hard.update((target.name, target) for target in askers if target.name in unserved)
+        plan, unserved = plans[place] = _plan_release(targets, builds)
+        hard.update((name, one.target) for name, one in unserved.items())
         yield plan.left_out, sum(bool(wheel.doubts) for wheel in plan.wheels)
 
     queue = [((0, 0), place, bounds(place)) for place in range(len(releases))]
@@ -181,9 +196,9 @@ def plan_fleet(targets: Sequence[Target], absent: Sequence[Absent], settings: Se
     """With no tag, the newest release of those that serve the most machines with the fewest doubts."""
     settings, offers = _for_any_machine(settings), Offers(targets)
     if settings.tag:
-        plan = _plan_release(targets, Builds(offers, settings))
+        draft = _plan_release(targets, Builds(offers, settings))
     else:
         tags = map(tag_of, latest_versions())
-        plan = _best_plan(targets, [Builds(offers, replace(settings, tag=tag)) for tag in tags])
+        draft = _best_plan(targets, [Builds(offers, replace(settings, tag=tag)) for tag in tags])
     missing = (Placement(each.name, Outcome.NO_SNAPSHOT, problems=(each.problem,)) for each in absent)
-    return replace(plan, placements=(*plan.placements, *missing))
+    return replace(draft.plan, placements=(*draft.explained(), *missing))

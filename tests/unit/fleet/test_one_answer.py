@@ -1,12 +1,16 @@
 """Questions that `fleet` or `doctor` share with another command, on machines where the answer is delicate."""
 
+from itertools import product
+
 import pytest
 
 from support import machines
-from support.labs import plan_for
+from support.labs import plan_for, random_lab
 from support.machines import as_machine, as_snapshot, linux
 from tfrefit.core.settings import Settings
 from tfrefit.doctor.diagnosis import diagnose
+from tfrefit.doctor.fit import Fit, examine
+from tfrefit.fleet.fit import first_broken_rule
 from tfrefit.plan.decide import decide
 from tfrefit.plan.installs import toolchain_for
 from tfrefit.plan.needs import needs_of
@@ -40,6 +44,19 @@ def test_a_release_that_needs_its_very_cudnn_gets_a_wheel_for_each(others):
         for snapshot in lab:
             is_its_own = snapshot["name"] == wheel.targets[0].name
             assert diagnose(needs_of(wheel.recipe), as_snapshot(snapshot)).healthy is is_its_own
+
+
+def test_the_rules_that_shortlist_wheels_rule_out_none_that_the_doctor_finds_faultless():
+    """But for a CUDA older than the builder's, and the GPU rule, which is about what can be compiled."""
+    plan, broken = plan_for(random_lab(7, 60)), set()
+    for wheel, placement in product(plan.wheels, plan.placements):
+        target = placement.target
+        rule = first_broken_rule(wheel.builders[0].offer, target.demand)
+        if rule not in (None, "GPU"):
+            broken.add(rule)
+            allowed = Fit.WITH_CAVEATS if rule == "CUDA" else Fit.NONE
+            assert examine(needs_of(wheel.recipe), target.snapshot, target.machine).fit <= allowed, rule
+    assert broken == {"Python", "CUDA", "cuDNN", "glibc"}
 
 
 def test_fleet_takes_the_cudnn_that_configure_takes():

@@ -11,9 +11,11 @@ from tfrefit.core.settings import Settings
 from tfrefit.core.versions import join_capabilities
 from tfrefit.doctor.fit import examine, findings_in
 from tfrefit.fleet.model import Outcome
+from tfrefit.fleet.report import as_document
 from tfrefit.machine.choose import choose
 from tfrefit.plan.decide import decide
 from tfrefit.plan.needs import needs_of
+from tfrefit.plan.releases import latest_versions, tag_of
 from tfrefit.wheel.official import official_needs
 
 
@@ -115,6 +117,29 @@ def test_with_no_tag_the_newest_release_that_serves_everyone_is_planned():
     old = linux(name="old", cuda="11.2", cudnn="8.1.1", compilers=["gcc 9.4.0"], python="3.10.12")
     plan = plan_for([old, windows()], tag=None)
     assert (plan.tag, plan.left_out) == ("v2.10.1", 0)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_with_no_tag_the_plan_is_the_best_of_those_for_each_tag(seed):
+    lab = random_lab(seed, 8, pythons=("3.8.10", "3.10.12", "3.11.7", "3.12.3"))
+    plans = (plan_for(lab, tag=tag_of(version)) for version in latest_versions())
+    best = min(plans, key=lambda plan: (plan.left_out, sum(bool(wheel.doubts) for wheel in plan.wheels)))
+    assert as_document(plan_for(lab, tag=None)) == as_document(best)
+
+
+def test_a_clusters_nodes_are_examined_as_one_and_the_odd_one_is_not(monkeypatch):
+    examined = set()
+
+    def counted(needs, snapshot, machine):
+        examined.add((needs, machine.name))
+        return examine(needs, snapshot, machine)
+
+    monkeypatch.setattr("tfrefit.fleet.fit.examine", counted)
+    nodes = [linux(name=f"n{number}") | {"memory_bytes": 2**36 + number} for number in range(5)]
+    plan = plan_for([*nodes, linux(name="odd", driver="470.256.02"), linux(name="off", on_path=False)])
+    assert groups(plan).keys() == {"n0 n1 n2 n3 n4 off"}
+    assert [each.name for each in plan.placements if each.notes] == ["off"]
+    assert {name for _, name in examined} == {"n0", "odd", "off"}
 
 
 def test_this_hosts_settings_do_not_bend_the_plan():
