@@ -12,7 +12,7 @@ from support.labs import plan_for
 from support.machines import linux
 from tfrefit.core.checks import Check, Status
 from tfrefit.fleet.model import Built
-from tfrefit.fleet.page import as_page
+from tfrefit.fleet.report import as_page
 
 HOSTILE = "<script>alert(1)</script>"
 

@@ -85,8 +85,8 @@ def _greedy(demands: list[int]) -> int:
 
 
 class _Search:
-    def __init__(self, branches: int) -> None:
-        self.branches = branches
+    def __init__(self) -> None:
+        self.branches = BRANCH_LIMIT
 
     def solve(self, demands: Iterable[int]) -> int:
         return sum(self._solve_group(group) for group in _independent_groups(_reduced(demands)))
@@ -103,7 +103,7 @@ class _Search:
         return best
 
 
-def smallest_cover(demands: Iterable[int], branch_limit: int = BRANCH_LIMIT) -> Cover:
+def smallest_cover(demands: Iterable[int]) -> Cover:
     """Every demand must accept some option."""
-    search = _Search(branch_limit)
+    search = _Search()
     return Cover(search.solve(demands), proven=search.branches >= 0)

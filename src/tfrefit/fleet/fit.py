@@ -1,7 +1,7 @@
 """Which wheels are worth examining for a machine of a lab. The verdict itself is `doctor.fit.examine`'s.
 
-The rules here are stricter than that in one point: a lab's own wheel is never given to a machine with an
-older CUDA than its builder's. That only mostly works, and the lab can build one that always does.
+The rules here are stricter than that by design: a lab's own wheel is never given to a machine with an
+older CUDA than its builder's, which only mostly works, nor to one whose Python is not known.
 """
 
 from __future__ import annotations

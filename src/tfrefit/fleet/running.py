@@ -13,8 +13,8 @@ from tfrefit.fleet.collect import Ssh, collect
 from tfrefit.fleet.hosts import read_hosts
 from tfrefit.fleet.lab import Lab, is_snapshot_name, lab_of, read_lab, store_lab
 from tfrefit.fleet.model import FleetPlan
-from tfrefit.fleet.page import as_page
 from tfrefit.fleet.planning import plan_fleet
+from tfrefit.fleet.report import as_page
 from tfrefit.plan.releases import release_of
 from tfrefit.plan.verdict import version_of_tag
 

@@ -35,8 +35,9 @@ def test_small_cases(demands, options):
     assert smallest_cover(demands).options == options
 
 
-def test_a_search_that_is_cut_short_still_covers_and_says_so():
+def test_a_search_that_is_cut_short_still_covers_and_says_so(monkeypatch):
+    monkeypatch.setattr("tfrefit.fleet.cover.BRANCH_LIMIT", 5)
     demands = random_demands(1, options=60, demands=200)
-    cover = smallest_cover(demands, branch_limit=5)
+    cover = smallest_cover(demands)
     assert not cover.proven
     assert all(demand & cover.options for demand in demands)
