@@ -8,7 +8,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -171,14 +171,16 @@ def read_bytes(path: Path, subject: str, *, limit: int) -> bytes:
     return data
 
 
-def read_text(path: Path, subject: str, *, limit: int) -> str:
-    """A file that a person saved, with `\\n` line ends, in any Unicode encoding or in Windows-1252."""
+def read_text(
+    path: Path, subject: str, *, limit: int, detect: Callable[[bytes], str | None] = encoding_of
+) -> str:
+    """A file that a person saved, with `\\n` line ends: by default, in Unicode or in Windows-1252."""
     data = read_bytes(path, subject, limit=limit)
     with suppress(UnicodeDecodeError):
-        if encoding := encoding_of(data):
+        if encoding := detect(data):
             # Old DOS tools end a file with Ctrl-Z.
             return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
-    raise RefitError(f"The {subject} {path} is not text.", "Save it as UTF-8.")
+    raise RefitError(f"The {subject} {path} is not text, or is in another encoding.", "Save it as UTF-8.")
 
 
 def human_size(size: float) -> str:

@@ -9,8 +9,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from difflib import SequenceMatcher
-from functools import lru_cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, cast
 
 from msgspec import NODEFAULT, inspect
 
@@ -78,10 +78,18 @@ def _check_nesting(value: object, place: str, depth: int = 1) -> None:
 Spellings = Mapping[str, Callable[[Any], Any]]  # By a field's name: what rewrites its value.
 
 
+@cache
+def _fields(record: type) -> tuple[dict[str, inspect.Type], dict[str, Any]]:
+    """The type of each field that a file may give, and the defaults."""
+    fields = cast(inspect.DataclassType, inspect.type_info(record)).fields
+    types = {field.name: field.type for field in fields if field.name != "extra"}
+    return types, {field.name: field.default for field in fields if field.default is not NODEFAULT}
+
+
 def _record(value: dict[str, Any], kind: inspect.DataclassType, place: str, spellings: Spellings) -> Any:
     """Keys that the dataclass lacks go under "extra"."""
     prefix = f"{place}." if place else ""
-    types = {field.name: field.type for field in kind.fields if field.name != "extra"}
+    types, defaults = _fields(kind.cls)
     given: dict[str, Any] = {}
     extra: dict[str, Any] = {}
     for key, item in value.items():
@@ -95,8 +103,7 @@ def _record(value: dict[str, Any], kind: inspect.DataclassType, place: str, spel
             raise ValueError(f"there is no key {prefix + key[:60]!r}; the nearest is {meant!r}")
         _check_nesting(item, repr(prefix + key[:60]))
     # msgspec would leave a default unset, and then out of the JSON that it writes.
-    known = {field.name: field.default for field in kind.fields if field.default is not NODEFAULT}
-    known["extra"] = extra
+    known = defaults | {"extra": extra}
     for name, item in given.items():
         if not (item is None or (isinstance(item, str) and item.strip().lower() in _UNKNOWN)):
             tidy = respelt(item, types[name], prefix + name, spellings)

@@ -183,7 +183,9 @@ def parse_snapshot(text: str, origin: str) -> Snapshot:
 
 def load_snapshot(path: Path) -> Snapshot:
     """One with no name is named after its file."""
-    snapshot = parse_snapshot(read_text(path, "snapshot", limit=SIZE_LIMIT), str(path))
+    # JSON is Unicode and has its own rule for telling which. A general detector would triple the time.
+    text = read_text(path, "snapshot", limit=SIZE_LIMIT, detect=json.detect_encoding)
+    snapshot = parse_snapshot(text, str(path))
     return snapshot if snapshot.name else replace(snapshot, name=path.stem)
 
 
