@@ -13,8 +13,8 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.secrets import redact
 from tfrefit.explain.catalogue import Sign, catalogue, signs_in
 from tfrefit.explain.lines import Line, Severity, decoded, fold_case, lines_with, severity_of
-from tfrefit.explain.model import UNRECOGNISED, Explanation, Sighting
 
+UNRECOGNISED = "unrecognised"
 _BATCH = 256  # Lines.
 _LIKELIEST = 8
 _SHOWN = 400
@@ -23,6 +23,41 @@ _FAILED_ACTION = re.compile(r"error: \S+:\d+:\d+: .{0,500} failed(?::| \()")
 _COMPILER_ERROR = re.compile(r"\.\w{1,4}(?::\d+:\d+|:\d+|\(\d+\)) ?: (?:fatal )?error\b")
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\ufeff]")
 _CURLY_QUOTES = {0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"'}
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A known failure, at the first line that shows it."""
+
+    kind: str
+    stage: str
+    cause: str
+    fix: str
+    line_number: int
+    line: str
+    is_warning: bool
+
+
+@dataclass(frozen=True)
+class Explanation:
+    recognised: bool
+    kind: str
+    stage: str | None
+    cause: str
+    fix: str
+    lines: tuple[str, ...]  # The evidence; where nothing was recognised, the likeliest lines.
+    line_numbers: tuple[int, ...]
+    also: tuple[Sighting, ...] = ()  # Later failures and telling warnings, which are not the cause.
+    format: int = 1
+
+    def __str__(self) -> str:
+        cause = f"cause: {self.cause} [{self.kind}]" if self.recognised else self.cause
+        evidence = [f"  line {n}: {line}" for n, line in zip(self.line_numbers, self.lines, strict=True)]
+        others = [
+            f"also, {'a warning ' * seen.is_warning}at line {seen.line_number}: {seen.cause}"
+            for seen in self.also
+        ]
+        return "\n".join([cause, *evidence, f"{'fix' if self.recognised else 'next'}: {self.fix}", *others])
 
 
 def _tidy(text: str) -> str:
