@@ -44,6 +44,7 @@ KEY = "[0-9a-f]{8}"  # Of a plan: the name of its workspace.
 _SHORT, _SHA256, _VERSION = "[0-9a-f]{16}", "[0-9a-f]{64}", r"\d+\.\d+\.\d+\w*"
 _BAZEL = rf"bazel-{_VERSION}-(installer-)?(linux|windows|darwin)-\w+(\.exe|\.sh)?"
 _OUTPUT_BASE = ("execroot", "external", "server", "mirror", "DO_NOT_BUILD_HERE")
+_GIT_SCRATCH = ("clone", "archive.tar", "archive.tar.gz", "archive.zip")  # What a killed `deps` leaves.
 
 # What we and Bazel write in each area, as one regular expression for each step of the path. `clean`
 # removes nothing else, so a new kind of file needs a row here, and the row stays for the sake of old homes.
@@ -59,13 +60,19 @@ WRITTEN: dict[Area, dict[str, Sequence[str]]] = {
     Area.WORK: {
         f"{KEY}/tensorflow": ("files.json",),
         rf"{KEY}/files\.json|output-base|packing|preflight|installed-headers|credentials|bundle": (),
+        rf"{KEY}/survey\.json": (),
+        f"{KEY}/empty": ("{}/WORKSPACE",),
     },
     Area.BAZEL_OUTPUT: {
         KEY: [f"{{}}/{name}" for name in _OUTPUT_BASE],
         "user/install|cache|[0-9a-f]{32}": (),
     },
     Area.DISK_CACHE: {"ac|cas|tmp|gc|(ac_|cas_)?[0-9a-f]{32,64}": ()},
-    Area.REPOSITORY_CACHE: {"content_addressable|contents": (), f"git/{_SHORT}": ()},
+    Area.REPOSITORY_CACHE: {
+        "content_addressable|contents": (),
+        f"git/{_SHORT}": (),
+        r"tmp\w{8}": [f"{{}}/{name}" for name in _GIT_SCRATCH],
+    },
     Area.RESULTS: {rf"[a-z-]+/{_SHORT}\.json": (), rf"binaries|manifests/{_SHA256}(\.\d)?\.json": ()},
     Area.LOGS: {rf"\d{{8}}-\d{{6}}-[a-z-]+-({KEY}|{_SHORT})(-\d+)?\.log": ()},
     Area.WHEELS: {rf"{KEY}/.+\.whl": ("{}.manifest.json",), rf"{KEY}/.+\.whl\.(manifest|test)\.json": ()},

@@ -109,6 +109,7 @@ def test_other_peoples_directories_in_the_home_survive(home):
 
 
 THEIRS = [
+    "repository-cache/tmp20260101/notes.txt", f"work/{KEY}/empty/notes.txt",
     "results/run1.csv", "results/builds/notes.json", "work/my-project/train.py", "work/20240101/train.py",
     "work/20240102/tensorflow/patch.diff", f"work/{KEY}/notes.txt", f"work/{KEY}/changed/edited.cc",
     "bazel/20240101/notes.txt", "logs/train.log", "downloads/data.zip", "sources/tensorflow/WORKSPACE",
@@ -154,6 +155,8 @@ FIRST_RELEASE = f"""
 LATER = f"""
     tools/dependency-{SHORT}/BUILD tools/.dependency-{SHORT}.seal repository-cache/git/{SHORT}/file
     results/manifests/{LONG}.2.json results/digests/{SHORT}.json
+    work/{KEY}/survey.json work/{KEY}/empty/WORKSPACE logs/20260101-120000-deps-{KEY}.log
+    repository-cache/tmpk3_x9a0z/clone/HEAD repository-cache/tmp0b7c_qq1/archive.tar.gz
 """
 
 
