@@ -60,8 +60,7 @@ WRITTEN: dict[Area, dict[str, Sequence[str]]] = {
     Area.WORK: {
         f"{KEY}/tensorflow": ("files.json",),
         rf"{KEY}/files\.json|output-base|packing|preflight|installed-headers|credentials|bundle": (),
-        rf"{KEY}/survey\.json": (),
-        f"{KEY}/empty": ("{}/WORKSPACE",),
+        rf"{KEY}/survey\.json|empty": ("files.json",),
     },
     Area.BAZEL_OUTPUT: {
         KEY: [f"{{}}/{name}" for name in _OUTPUT_BASE],

@@ -155,7 +155,8 @@ FIRST_RELEASE = f"""
 LATER = f"""
     tools/dependency-{SHORT}/BUILD tools/.dependency-{SHORT}.seal repository-cache/git/{SHORT}/file
     results/manifests/{LONG}.2.json results/digests/{SHORT}.json
-    work/{KEY}/survey.json work/{KEY}/empty/WORKSPACE logs/20260101-120000-deps-{KEY}.log
+    work/{KEY}/files.json work/{KEY}/survey.json work/{KEY}/empty/WORKSPACE
+    logs/20260101-120000-deps-{KEY}.log
     repository-cache/tmpk3_x9a0z/clone/HEAD repository-cache/tmp0b7c_qq1/archive.tar.gz
 """
 
