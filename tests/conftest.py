@@ -4,6 +4,8 @@ import signal
 import pytest
 from hypothesis import settings
 
+from support.downloads import file_server
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
@@ -19,3 +21,9 @@ def home(tmp_path_factory, monkeypatch):
     path = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("TFREFIT_HOME", str(path))
     return path
+
+
+@pytest.fixture
+def server():
+    with file_server() as running:
+        yield running

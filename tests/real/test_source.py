@@ -9,12 +9,12 @@ from packaging.version import Version
 from sandbox import parts
 from support.downloads import file_server
 from tfrefit.core.files import remove_tree
+from tfrefit.dependencies.pins import read_pins
+from tfrefit.dependencies.store import Store
 from tfrefit.source.bazel import obtain_bazel
 from tfrefit.source.directories import tree_sha256
 from tfrefit.source.fetch import fetch
 from tfrefit.source.model import BazelNeed
-from tfrefit.source.rules import pins
-from tfrefit.source.tree import reader
 
 
 def test_the_real_archive_survives_a_bad_connection_and_unpacks_as_tar_does():
@@ -25,10 +25,10 @@ def test_the_real_archive_survives_a_bad_connection_and_unpacks_as_tar_does():
     assert (tree.version, tree.sha256) == (Version("2.14.1"), parts.SOURCE_SHA256)
     assert tree_sha256(tree.path) == tree_sha256(parts.source_tree())
 
-    pinned = pins(reader(tree.path))
-    assert pinned["bazel_skylib"].urls[-1].endswith("/1.3.0/bazel-skylib-1.3.0.tar.gz")
+    pinned = {pin.name: pin for pin in read_pins(Store(tree.path, tree.path / "no cache", {}))}
+    assert pinned["bazel_skylib"].addresses[-1].endswith("/1.3.0/bazel-skylib-1.3.0.tar.gz")
     assert pinned["rules_python"].strip_prefix == "rules_python-0.23.1"
-    assert "rules_cc" not in pinned
+    assert len(pinned["llvm-raw"].sha256) == 64
     remove_tree(tree.path)  # pytest keeps its last three runs' files.
 
 

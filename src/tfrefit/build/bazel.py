@@ -10,6 +10,7 @@ from pathlib import Path
 from tfrefit.build.environment import build_variables
 from tfrefit.build.flags import flags_for
 from tfrefit.build.identity import toolchain_digest
+from tfrefit.build.overrides import override_flags
 from tfrefit.build.plan import Plan
 from tfrefit.build.progress import bazel_progress
 from tfrefit.build.rehearsal import packaging_of
@@ -40,6 +41,10 @@ _REMOTE_FAILURE_CODES = (32, 34, 37, 39)
 _SECONDS_BETWEEN_TOOLCHAIN_CHECKS = 5
 
 
+class DownloadFailed(StepFailed):
+    """Bazel could not get a dependency."""
+
+
 def default_jobs(cpus: int, memory: int | None) -> int:
     return max(1, min(cpus, memory // _MEMORY_PER_JOB - 1 if memory else cpus))
 
@@ -57,12 +62,12 @@ def new_log(plan: Plan, step: str) -> Path:
 def failure(what: str, log: Path) -> StepFailed:
     explanation = explain_file(log)
     evidence = "".join(f"\n  | {line}" for line in explanation.lines)
-    return StepFailed(f"{what}: {explanation.cause}{evidence}\n  log: {log}", explanation.fix)
+    kind = DownloadFailed if explanation.stage == "download" else StepFailed
+    return kind(f"{what}: {explanation.cause}{evidence}\n  log: {log}", explanation.fix)
 
 
 def bazel_command(plan: Plan, flags: Sequence[str], *, output_base: Path | None = None) -> list[str]:
     bazel, packaging = plan.bazel, packaging_of(plan)
-    repository_cache = plan.offline / "repository-cache" if plan.offline else Area.REPOSITORY_CACHE.path
     return [
         str(bazel.path),
         *bazel.startup_options,
@@ -73,7 +78,8 @@ def bazel_command(plan: Plan, flags: Sequence[str], *, output_base: Path | None 
         "--color=no",
         "--curses=no",
         "--verbose_failures",
-        *flags_for(bazel, "repository_cache", path=repository_cache),
+        *flags_for(bazel, "repository_cache", path=plan.repository_cache),
+        *override_flags(plan),
         *(flags_for(bazel, "no_downloads") if plan.offline or plan.rehearsal else []),
         # Part of every action's key, so that no cache serves objects of another toolchain at the same path.
         *flags_for(bazel, "action_env", assignment=f"TFREFIT_TOOLCHAIN={plan.toolchain_digest}"),
@@ -94,7 +100,9 @@ def build_flags(plan: Plan, jobs: int, *, on_workers: bool = False) -> list[str]
     flags += flags_for(plan.bazel, "disk_cache", path=Area.DISK_CACHE.path)
     if memory := collector.usable_memory():
         flags += flags_for(plan.bazel, "memory", megabytes=max(memory - _MEMORY_PER_JOB, GIB) // MIB)
-    return flags + sharing_flags(plan)
+    # The command line outranks the rc, which holds the user's options.
+    theirs = {option.partition("=")[0] for option in plan.recipe.bazel_options}
+    return [flag for flag in flags if flag.partition("=")[0] not in theirs] + sharing_flags(plan)
 
 
 def run_bazel(

@@ -28,11 +28,20 @@ def _listing(environment: Path) -> str:
     return listing_stamp(entries(environment, checkout=True))  # Less the bytecode that Python adds.
 
 
+def _seal(environment: Path) -> Path:
+    """An environment cannot be renamed into place, so a listing made afterwards says that it is whole."""
+    return environment.with_name(f".{environment.name}.seal")
+
+
+def has_packages(recipe: Recipe) -> bool:
+    _, filled = load_cached(_seal(environment_of(recipe)), tuple[str, bool]) or ("", False)
+    return filled
+
+
 def ensure_environment(plan: Plan) -> None:
     """A rehearsal needs only the interpreter, so the packages wait for a full build."""
     recipe, environment = plan.recipe, environment_of(plan.recipe)
-    # An environment cannot be renamed into place, so a listing made afterwards says that it is whole.
-    seal = environment.with_name(f".{environment.name}.seal")
+    seal = _seal(environment)
     with locked(environment):
         listing, filled = load_cached(seal, tuple[str, bool]) or ("", False)
         if not (interpreter_of(environment).exists() and listing == _listing(environment)):
@@ -67,6 +76,8 @@ def build_variables(plan: Plan) -> dict[str, str]:
     variables |= {**plan.bazel.env, **plan.recipe.bazel_env}
     search = [places_of(plan.recipe).tools, *plan.recipe.path_dirs, variables.get("PATH", os.defpath)]
     variables["PATH"] = os.pathsep.join(search)
+    # Or Bazel 7 passes over an archive in its cache that it did not download itself.
+    variables["BAZEL_HTTP_RULES_URLS_AS_DEFAULT_CANONICAL_ID"] = "0"
     if plan.offline:
         # From 2.14 the tree runs pip itself, past Bazel's repository cache.
         wheels = (plan.offline / "python").as_uri()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from collections.abc import Iterable
 from dataclasses import replace
@@ -22,18 +23,32 @@ from tfrefit.core.home import Area, home
 from tfrefit.core.process import stream
 from tfrefit.core.secrets import redact
 from tfrefit.plan.bazelrc import render_bazelrc
+from tfrefit.plan.options import lowered_optimisation
 from tfrefit.wheel.correction import rewrite_wheel
 from tfrefit.wheel.inspection import inspect_wheel
 from tfrefit.wheel.manifest import MANIFEST_NAME, Manifest, manifest_beside
+
+_FOR_BUILD = re.compile(r"\s*(always|build|common|startup|import|try-import)[\s:]")
+
+
+def _variant(plan: Plan, own: Iterable[str]) -> str:
+    """The options in .bazelrc.user come last, and may lower the optimisation too."""
+    name, given = plan.recipe.local_version, plan.recipe.bazel_options
+    always = [line.partition("#")[0] for line in own if ":" not in line.split()[0]]
+    mark = lowered_optimisation([*given, *always])
+    return name.removesuffix(f".{lowered_optimisation(given)}") + (f".{mark}" if mark else "")
 
 
 def manifest_of(plan: Plan) -> Manifest:
     recipe, packaging = plan.recipe, packaging_of(plan)
     # Without the home's path, equal inputs give equal wheels wherever they are built.
     rc = render_bazelrc(recipe, places_of(recipe)).replace(home().as_posix(), "$TFREFIT_HOME")
-    # Headers are where people put the credentials of a cache.
-    own = [redact(line) for line in plan.own_options if "header" not in line]
-    options = [line for line in [*rc.splitlines(), *own] if line.strip() and not line.startswith("#")]
+    own = [
+        line
+        for line in "\n".join(plan.own_options).replace("\\\n", "").splitlines()
+        if _FOR_BUILD.match(line)
+    ]
+    options = [redact(line) for line in [*rc.splitlines(), *own] if _FOR_BUILD.match(line)]
     parts = (recipe.cudnn, recipe.nccl, recipe.tensorrt)
     libraries = [*recipe.cuda.libraries.values(), *(part.library for part in parts if part and part.library)]
     return Manifest(
@@ -50,7 +65,7 @@ def manifest_of(plan: Plan) -> Manifest:
         cuda_compiler=recipe.cuda_compiler,
         bazel=plan.bazel.version,
         capabilities=recipe.capabilities,
-        variant=recipe.local_version,
+        variant=_variant(plan, own),
         cpu_flags=recipe.cpu_flags,
         xla=recipe.xla,
         glibc=recipe.glibc,
@@ -58,6 +73,12 @@ def manifest_of(plan: Plan) -> Manifest:
         tensorrt=recipe.tensorrt.version if recipe.tensorrt else None,
         library_dirs=tuple(dict.fromkeys(os.path.dirname(library) for library in libraries)),
         patches={patch.name: patch.sha256 for patch in recipe.patches},
+        cures={cure.name: cure.digest for cure in recipe.cures},
+        replaced={name: each.sha256 for name, each in plan.supply.replacements.items()},
+        system_libs=recipe.system_libs,
+        without=recipe.without,
+        build_packages=tuple(map(redact, recipe.build_packages)),
+        forced=recipe.forced,
         targets=packaging.targets,
         flags=(*options, *packaging.flags),
         tool_version=__version__,
@@ -89,7 +110,7 @@ def _not_as_planned(problems: Iterable[str], wheel: Path) -> StepFailed:
     listed = "".join(f"\n- {problem}" for problem in problems)
     return StepFailed(
         f"The wheel is not what was planned, and stays in {wheel.parent}:{listed}",
-        "Look for overriding options in .bazelrc.user, ~/.bazelrc and /etc/bazel.bazelrc, then build again.",
+        "Look for overriding options in --bazel-option, .bazelrc.user, ~/.bazelrc and /etc/bazel.bazelrc.",
     )
 
 

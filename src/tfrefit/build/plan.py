@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tfrefit.core.documents import fingerprint
 from tfrefit.core.environments import interpreter_of, scripts_directory
 from tfrefit.core.home import Area
 from tfrefit.core.versions import short
+from tfrefit.dependencies.model import Supply
+from tfrefit.dependencies.store import Store
+from tfrefit.patching.model import Edit
 from tfrefit.plan.model import Places, Recipe
 from tfrefit.source.model import Bazel, SourceTree
+
+USER_RC = ".bazelrc.user"
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,12 @@ class Plan:
     offline: Path | None = None  # An unpacked bundle.
     jobs: int | None = None
     out: str | None = None
+    supply: Supply = field(default_factory=Supply)
     format: int = 1
+
+    @property
+    def tree_edits(self) -> list[Edit]:
+        return [edit for cure in self.recipe.cures if not cure.dependency for edit in cure.edits]
 
     @property
     def key(self) -> str:
@@ -37,7 +47,7 @@ class Plan:
         patches = [patch.sha256 for patch in self.recipe.patches]
         return fingerprint(
             self.source.sha256,
-            patches,
+            [*patches, *self.tree_edits],
             self.rehearsal,
             self.toolchain_digest,
             self.recipe.python,
@@ -56,8 +66,18 @@ class Plan:
     @property
     def own_options(self) -> tuple[str, ...]:
         """The lines of the .bazelrc.user that someone has put in the workspace."""
-        path = self.workspace / ".bazelrc.user"
+        path = self.workspace / USER_RC
         return tuple(path.read_text(errors="replace").splitlines()) if path.is_file() else ()
+
+    @property
+    def repository_cache(self) -> Path:
+        return self.offline / "repository-cache" if self.offline else Area.REPOSITORY_CACHE.path
+
+    @property
+    def store(self) -> Store:
+        # A patch may change a pin, but a rehearsal's workspace has lost the tree's WORKSPACE.
+        tree = self.workspace if self.workspace.is_dir() and not self.rehearsal else self.source.path
+        return Store(tree, self.repository_cache, self.supply.replacements)
 
     @property
     def output_base(self) -> Path:

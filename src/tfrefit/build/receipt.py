@@ -7,10 +7,12 @@ from pathlib import Path
 
 from tfrefit import __version__
 from tfrefit.build.plan import Plan
-from tfrefit.core.documents import fingerprint, load_cached, save_cached
+from tfrefit.core.documents import fingerprint, load_cached, save_cached, to_plain
 from tfrefit.core.files import sha256_of
 from tfrefit.core.home import Area
 from tfrefit.wheel.manifest import manifest_beside
+
+_ADDED = ("cures", "bazel_options", "without", "system_libs", "forced")
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,10 @@ class _Receipt:
 
 def _path(plan: Plan) -> Path:
     recipe = replace(plan.recipe, reasons=(), warnings=())
-    key = fingerprint(__version__, plan.key, recipe, plan.own_options, plan.out)
+    # Added fields count only where they are used, so that the first release's wheels are still found.
+    decided = {name: value for name, value in to_plain(recipe).items() if value or name not in _ADDED}
+    replaced = [f"{name}={each.sha256}" for name, each in plan.supply.replacements.items()]
+    key = fingerprint(__version__, plan.key, decided, [*plan.own_options, *replaced], plan.out)
     return Area.RESULTS.path / "builds" / f"{key}.json"
 
 

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from tfrefit.build.environment import build_variables, ensure_environment, ensure_links
-from tfrefit.build.plan import Plan, places_of
-from tfrefit.build.rehearsal import rehearsal_files, rehearsal_for
-from tfrefit.core.console import warn
+from tfrefit.build.plan import USER_RC, Plan, places_of
+from tfrefit.build.rehearsal import Rehearsal, rehearsal_files, rehearsal_for
+from tfrefit.core.console import say, warn
 from tfrefit.core.documents import load_cached, save_cached
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import atomic_directory, discard, write_file
 from tfrefit.core.home import OWNER_MARK
 from tfrefit.core.process import run_or_fail
 from tfrefit.core.stamps import changed_files, stamps_by_name
-from tfrefit.patching.apply import apply_patches
+from tfrefit.dependencies.rules import obtain_rules
+from tfrefit.patching.apply import apply_edits, apply_patches
 from tfrefit.plan.bazelrc import render_bazelrc, tree_files
-from tfrefit.source.rules import obtain_rules
 from tfrefit.source.sealed import is_intact
+from tfrefit.source.tree import reader
 
 RC_NAME = ".tf_configure.bazelrc"
 
@@ -50,16 +52,37 @@ def _seal(plan: Plan) -> Path:
     return plan.work / "files.json"
 
 
+def rules_of(plan: Plan, rehearsal: Rehearsal) -> dict[str, Path]:
+    return obtain_rules(replace(plan, rehearsal=True).store, plan.supply, rehearsal.rules, plan.rules)
+
+
 def _generated_files(plan: Plan) -> dict[str, str]:
     places = places_of(plan.recipe)
     files = {RC_NAME: render_bazelrc(plan.recipe, places), **tree_files(plan.recipe, places)}
+    shipped = (reader(plan.source.path)(".bazelrc") or "").splitlines()
     if plan.recipe.rc_imports:
-        shipped = plan.source.path / ".bazelrc"
-        lines = shipped.read_text(encoding="utf-8").splitlines() if shipped.exists() else []
-        files[".bazelrc"] = "\n".join([*lines, *plan.recipe.rc_imports, ""])
+        files[".bazelrc"] = "\n".join([*shipped, *plan.recipe.rc_imports, ""])
+    # The oldest Bazels have no try-import.
+    if plan.own_options and not any(line.startswith("try-import") and USER_RC in line for line in shipped):
+        files[RC_NAME] += f"import %workspace%/{USER_RC}\n"
     if plan.rehearsal and (rehearsal := rehearsal_for(plan)):
-        files |= rehearsal_files(plan, rehearsal, obtain_rules(plan.source, rehearsal.rules, plan.rules))
+        files |= rehearsal_files(plan, rehearsal, rules_of(plan, rehearsal))
     return files
+
+
+def _copy_own_options(old: Path, new: Path) -> None:
+    if (old / USER_RC).is_file():
+        write_file(new / USER_RC, (old / USER_RC).read_bytes())
+
+
+def carry_own_options(earlier: Plan, plan: Plan) -> None:
+    """Another Python or patch means another workspace, and the user's .bazelrc.user goes along."""
+    if earlier.own_options and earlier.own_options != plan.own_options:
+        if plan.own_options:
+            (plan.workspace / USER_RC).replace(plan.workspace / f"{USER_RC}.old")
+        _copy_own_options(earlier.workspace, plan.workspace)
+    if plan.own_options:
+        say(f"  Your options in {plan.workspace / USER_RC} apply too.")
 
 
 def configure_workspace(plan: Plan) -> None:
@@ -72,7 +95,9 @@ def configure_workspace(plan: Plan) -> None:
         with atomic_directory(plan.workspace) as draft:
             files = _link_tree(plan.source.path, draft)
             apply_patches(draft, plan.recipe.patches)
-        save_cached(_seal(plan), stamps_by_name(plan.workspace, sorted(set(files) - set(generated))))
+            apply_edits(draft, plan.tree_edits)
+            _copy_own_options(plan.workspace, draft)
+        save_cached(_seal(plan), stamps_by_name(plan.workspace, sorted(set(files) - {*generated, USER_RC})))
     for name, content in generated.items():
         write_file(plan.workspace / name, content)
 
@@ -87,6 +112,7 @@ def _set_aside_if_changed(plan: Plan) -> None:
         aside = plan.work / "changed"
         discard(aside)
         plan.workspace.rename(aside)
+        _copy_own_options(aside, plan.workspace)
         warn(
             f"{changed[0]} was changed in the workspace, which is now kept in {aside} and made afresh. "
             "To build with changes of your own, use --patch-dir or --source."

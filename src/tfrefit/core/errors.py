@@ -9,12 +9,17 @@ from difflib import get_close_matches
 EXIT_FINDING = 1
 EXIT_REFUSED = 2
 EXIT_INTERRUPTED = 130
+_FORCE = "If this source knows better than tf-refit's tables, --force turns their limits into warnings."
 
 
 @dataclass(frozen=True)
 class Problem:
     cause: str
     next_step: str
+
+
+class Limit(Problem):
+    """A problem that only our tables claim, and that --force therefore overrules."""
 
 
 class RefitError(Exception):
@@ -46,7 +51,14 @@ class Refusal(RefitError):
 
     def __str__(self) -> str:
         items = (f"- {problem.cause}\n  next: {problem.next_step}" for problem in self.problems)
-        return "\n".join([self.cause, *items])
+        can_force = any(isinstance(problem, Limit) for problem in self.problems)
+        return "\n".join([self.cause, *items, *[_FORCE] * can_force])
+
+
+class Unfinished(Refusal):
+    """Several parts of the work failed."""
+
+    exit_code = EXIT_FINDING
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:

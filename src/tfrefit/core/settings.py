@@ -11,6 +11,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import tomli
+from packaging.requirements import InvalidRequirement, Requirement
 
 from tfrefit.core.errors import Problem, RefitError, Refusal, nearest
 from tfrefit.core.files import MIB, read_text
@@ -61,6 +62,14 @@ class Settings:
     offline: str | None = None
     jobs: int | None = None
     out: str | None = None
+    force: bool = False
+    bazel_options: tuple[str, ...] = ()
+    build_packages: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
+    system_libs: tuple[str, ...] = ()
+    replace: tuple[str, ...] = ()  # NAME=PATH
+    distdir: tuple[str, ...] = ()
+    git_mirror: tuple[str, ...] = ()
 
 
 def parse_truth(text: str) -> bool:
@@ -86,19 +95,63 @@ def _cpu_flags(text: str) -> tuple[str, ...]:
     return tuple(sorted(words - {"none"}))
 
 
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(sorted(set(split_list(text.lower())) - {"none"}))
+
+
+def _bazel_options(text: str) -> tuple[str, ...]:
+    """One word each, so `--copt -O0 -c dbg` gives `--copt=-O0` and `--compilation_mode=dbg`."""
+    text = re.sub(r"^build\s+", "", re.sub(r"(^|\s)-c\s+", r"\1--compilation_mode=", text))
+    if not text.startswith("--"):
+        raise RefitError(f"{text!r} is not an option of `bazel build`.", "Write one like --copt=-O1.")
+    return tuple(re.sub(r"^(--[^\s=]+)\s+", r"\1=", option) for option in re.split(r"\s+(?=--)", text))
+
+
+def _requirement(text: str) -> tuple[str, ...]:
+    try:
+        Requirement(text)
+    except InvalidRequirement as error:
+        raise RefitError(f"{text!r} is not a Python requirement.", "Write one like numpy==1.22.2.") from error
+    return (text,)
+
+
+def _replacement(text: str) -> tuple[str, ...]:
+    name, _, path = (part.strip() for part in text.partition("="))
+    if not (re.fullmatch(r"@?[\w.-]+", name, re.ASCII) and path):
+        raise RefitError(f"{text!r} is not NAME=PATH.", "`tf-refit deps` lists the names.")
+    return (f"{name.removeprefix('@')}={os.path.expanduser(path)}",)
+
+
+def _place(text: str) -> tuple[str, ...]:
+    return (os.path.expanduser(text),)
+
+
+# Each value of these adds to those before it, from the file to the variables to the flags.
+_REPEATABLE: dict[str, Callable[[str], tuple[str, ...]]] = {
+    "bazel_options": _bazel_options,
+    "build_packages": _requirement,
+    "distdir": _place,
+    "git_mirror": _place,
+    "replace": _replacement,
+}
 _PARSERS: dict[str, Callable[[str], object]] = {
     "compute": parse_capabilities,
     "cpu_flags": _cpu_flags,
     "cuda_compiler": _cuda_compiler,
+    "force": parse_truth,
     "jobs": parse_count,
     "patches": parse_truth,
     "rehearse": parse_truth,
+    "system_libs": _names,
+    "without": _names,
     "xla": parse_truth,
 }
 _NAMES = [field.name for field in fields(Settings)]
-_LISTS = ("compute", "cpu_flags")
-_PATHS = ("snapshot", "patch_dir", "rules", "headers", "output_root", "offline", "out")
-_PATHS_OR_NAMES = ("source", "cuda", "cudnn", "nccl", "tensorrt", "python", "compiler", "bazel")
+_LISTS = ("compute", "cpu_flags", "system_libs", "without")
+_PATHS = ("snapshot", "patch_dir", "rules", "headers", "output_root", "offline", "out", "distdir")
+_PATHS_OR_NAMES = (
+    "source", "cuda", "cudnn", "nccl", "tensorrt", "python", "compiler", "bazel", "git_mirror",
+)  # fmt: skip
 _OTHER_VARIABLES = ("home", "config", "remote_user", "remote_password", "remote_token")
 
 
@@ -111,6 +164,12 @@ def _parse(name: str, value: object) -> object:
         )
     if name in _LISTS and isinstance(value, list) and not any(isinstance(v, (list, dict)) for v in value):
         value = ",".join(map(str, value))
+    if name in _REPEATABLE and isinstance(value, list):
+        return tuple(word for item in value if item != "" for word in _REPEATABLE[name](_text(name, item)))
+    return (_PARSERS | _REPEATABLE).get(name, os.path.expanduser)(_text(name, value))
+
+
+def _text(name: str, value: object) -> str:
     if not isinstance(value, (str, int)):
         raise RefitError("a list or a table does not fit here.", "Give one value, in quotes.")
     if isinstance(value, bool) and name not in _PARSERS:
@@ -121,11 +180,18 @@ def _parse(name: str, value: object) -> object:
             f"{text!r} holds a control character.",
             "Remove it. In TOML, put a Windows path in single quotes, where \\t and \\n stay as written.",
         )
-    return _PARSERS.get(name, os.path.expanduser)(text)
+    return text
 
 
 def _beside(config: Path, name: str, value: object) -> object:
     """A relative path in a config file starts at that file, wherever the command is run."""
+    if name == "replace" and isinstance(value, dict):
+        value = [f"{dependency}={path}" for dependency, path in value.items()]
+    if name in _REPEATABLE and isinstance(value, list):
+        return [_beside(config, name, item) for item in value]
+    if name == "replace" and isinstance(value, str) and "=" in value:
+        dependency, _, path = value.partition("=")
+        return f"{dependency}={_beside(config, 'distdir', path)}"
     if not isinstance(value, str) or not (text := value.strip()) or config.parent == Path():
         return value
     if text.startswith(("~", "/")) or PureWindowsPath(text).anchor:
@@ -184,12 +250,17 @@ def config_file(config: str | None) -> Path | None:
     return Path(config or DEFAULT_CONFIG) if config or DEFAULT_CONFIG.is_file() else None
 
 
+def flag_of(setting: str) -> str:
+    singular = setting.removesuffix("s") if setting in _REPEATABLE else setting
+    return "--" + singular.replace("_", "-")
+
+
 def load_settings(flags: Mapping[str, object], config: str | None = None) -> Settings:
     """A flag that is None was not given, and an empty value leaves the choice to detection."""
     given = list(_read_config(path)) if (path := config_file(config)) else []
     given += _read_variables()
     given += [
-        (name, value, "--" + name.replace("_", "-")) for name, value in flags.items() if value is not None
+        (name, value, flag_of(name)) for name, value in flags.items() if value is not None and value != []
     ]
 
     values: dict[str, Any] = {}
@@ -199,7 +270,10 @@ def load_settings(flags: Mapping[str, object], config: str | None = None) -> Set
             values.pop(name, None)
             continue
         try:
-            values[name] = _parse(name, value)
+            parsed: Any = _parse(name, value)
+            if name in _REPEATABLE and not (isinstance(value, list) and "" in value):
+                parsed = (*(each for each in values.get(name, ()) if each not in parsed), *parsed)
+            values[name] = parsed
         except RefitError as error:
             problems.append(Problem(f"{origin}: {error.cause}", error.next_step))
     if problems:

@@ -1,4 +1,4 @@
-"""Applies patches to a tree: all or nothing, and harmless to repeat."""
+"""Applies cures to a tree: all or nothing, and harmless to repeat."""
 
 from __future__ import annotations
 
@@ -12,8 +12,9 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.files import atomic_file
 from tfrefit.patching.diffs import FileDiff
 from tfrefit.patching.hunks import Mismatch, apply_diff, is_applied
-from tfrefit.patching.model import Patch
+from tfrefit.patching.model import Cure, Edit, Patch
 from tfrefit.patching.patchfile import read_patch
+from tfrefit.source.tree import Reader, reader
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,33 @@ class _Change:
     before: bytes | None  # None: there is no such file.
     after: bytes | None
     mode: int
+
+
+def _is_needed(edit: Edit, text: str | None) -> bool:
+    return text is not None and edit.find in text and not (edit.find in edit.replace and edit.replace in text)
+
+
+def has_work(cure: Cure, read: Reader) -> bool:
+    """False for a cure of nothing but edits, none of which finds its place."""
+    return bool(cure.options or cure.patch) or any(_is_needed(edit, read(edit.file)) for edit in cure.edits)
+
+
+def apply_edits(tree: Path, edits: Iterable[Edit]) -> None:
+    for edit in edits:
+        file = (tree / edit.file).resolve()
+        if file.is_relative_to(tree.resolve()) and _is_needed(edit, reader(tree)(edit.file)):
+            content = file.read_bytes()
+            line_end = "\r\n" if b"\r\n" in content else "\n"
+            old, new = (text.replace("\n", line_end).encode() for text in (edit.find, edit.replace))
+            _put(file, content.replace(old, new, 1), stat.S_IMODE(file.stat().st_mode))
+
+
+def apply_cures(tree: Path, cures: Iterable[Cure]) -> list[Cure]:
+    """Returns those that had work to do there."""
+    needed = [cure for cure in cures if has_work(cure, reader(tree))]
+    apply_patches(tree, [cure.patch for cure in needed if cure.patch])
+    apply_edits(tree, [edit for cure in needed for edit in cure.edits])
+    return needed
 
 
 def apply_patches(tree: Path, patches: Iterable[Patch]) -> None:

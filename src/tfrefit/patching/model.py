@@ -1,4 +1,4 @@
-"""A patch, and the combination that it is chosen for."""
+"""A cure, and the combination that it is chosen for."""
 
 from __future__ import annotations
 
@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
+from tfrefit.core.documents import fingerprint
 from tfrefit.machine.model import Compiler, OperatingSystem
+
+Circumstance = str  # "lowered-optimisation", or "system-NAME" for a dependency in --system-libs.
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,7 @@ class Combination:
     cuda: Version
     cudnn: Version
     compiler: Compiler
+    circumstances: frozenset[Circumstance] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -24,3 +28,31 @@ class Patch:
     path: str
     sha256: str
     symptom: str
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Replaces the first `find` in a file. Where either is absent, the code has no need of it."""
+
+    file: str
+    find: str
+    replace: str
+
+
+@dataclass(frozen=True)
+class Cure:
+    """Bazel options, edits or a patch. The last two are for the tree, or else for one dependency."""
+
+    name: str
+    symptom: str = ""  # How the break shows in a log.
+    why: str = ""
+    evidence: str = ""
+    dependency: str | None = None
+    options: tuple[str, ...] = ()
+    edits: tuple[Edit, ...] = ()
+    patch: Patch | None = None
+
+    @property
+    def digest(self) -> str:
+        """Of what it does, and not of how it is described."""
+        return fingerprint(self.dependency, self.options, self.edits, self.patch and self.patch.sha256)

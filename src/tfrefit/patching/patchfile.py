@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import MIB, read_text
 from tfrefit.patching.diffs import FileDiff, parse_diff
-from tfrefit.patching.model import Patch
+from tfrefit.patching.model import Cure, Patch
 from tfrefit.patching.ranges import Ranges, parse_compilers, parse_range, parse_systems
 
 PATCH_LIMIT = 8 * MIB
@@ -24,7 +24,7 @@ _RANGES: dict[str, Callable[[str], Any]] = {
     "compiler": parse_compilers,
     "os": parse_systems,
 }
-_KEYS = (*_RANGES, "symptom", "verified")
+_KEYS = (*_RANGES, "symptom", "verified", "why", "dependency")
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,13 @@ class PatchFile:
     ranges: Ranges
     verified: str
     files: tuple[FileDiff, ...]
+    why: str = ""
+    dependency: str | None = None
+
+    @property
+    def cure(self) -> Cure:
+        patch = self.patch
+        return Cure(patch.name, patch.symptom, self.why, self.verified, self.dependency, patch=patch)
 
 
 def read_patch(path: Path) -> PatchFile:
@@ -40,7 +47,7 @@ def read_patch(path: Path) -> PatchFile:
     try:
         preamble, files = parse_diff(text)
         fields = _fields(preamble)
-        ranges = Ranges(**{key: _range(key, value) for key, value in fields.items() if key in _RANGES})
+        ranges = read_ranges(fields)
     except ValueError as error:
         raise RefitError(
             f"The patch {path} cannot be read: {error}.",
@@ -49,7 +56,13 @@ def read_patch(path: Path) -> PatchFile:
     # Of the text as read, so that a checkout with CRLF has the same patches.
     sha256 = hashlib.sha256(text.encode()).hexdigest()
     patch = Patch(path.stem, str(path), sha256, fields.get("symptom", "no symptom is stated"))
-    return PatchFile(patch, ranges, fields.get("verified", ""), files)
+    dependency = fields.get("dependency", "").removeprefix("@") or None
+    return PatchFile(patch, ranges, fields.get("verified", ""), files, fields.get("why", ""), dependency)
+
+
+def read_ranges(fields: Mapping[str, str]) -> Ranges:
+    """Raises ValueError. Keys that are no range's are passed over."""
+    return Ranges(**{key: _range(key, value) for key, value in fields.items() if key in _RANGES})
 
 
 def _range(key: str, value: str) -> Any:

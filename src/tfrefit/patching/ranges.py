@@ -1,4 +1,4 @@
-"""The combinations that a patch or a known break is for."""
+"""The combinations that a cure or a known break is for."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from tfrefit.core.versions import split_list, within
-from tfrefit.patching.model import Combination
+from tfrefit.patching.model import Circumstance, Combination
 
 _COMPILERS = ("gcc", "clang", "msvc")
 _SYSTEMS = ("linux", "windows")
@@ -24,6 +24,7 @@ class Ranges:
     cudnn: str = ""
     compiler: tuple[tuple[str, str], ...] = ()  # (kind, range); any one of them.
     os: tuple[str, ...] = ()
+    circumstances: tuple[Circumstance, ...] = ()  # All of them.
 
     def hold(self, combination: Combination) -> bool:
         used = combination.compiler
@@ -31,6 +32,7 @@ class Ranges:
             within(combination.tensorflow, self.tensorflow)
             and within(combination.cuda, self.cuda)
             and within(combination.cudnn, self.cudnn)
+            and combination.circumstances.issuperset(self.circumstances)
             and (not self.os or combination.os in self.os)
             and (
                 not self.compiler

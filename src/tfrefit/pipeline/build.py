@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from tfrefit.build.bazel import compile_targets, jobs_for, require_same_toolchain
+from tfrefit.build.dependencies import fetching
 from tfrefit.build.packing import make_wheel
 from tfrefit.build.plan import Plan
 from tfrefit.build.receipt import finished_wheel, save_receipt
@@ -34,7 +35,7 @@ def _preflight(plan: Plan, jobs: int) -> list[Check]:
 
 
 def _compile_and_pack(plan: Plan, jobs: int) -> Path:
-    compile_targets(plan, jobs)
+    fetching(plan, partial(compile_targets, plan, jobs))
     # A package upgrade during a long build would leave objects of two toolchains.
     require_same_toolchain(plan)
     wheel = make_wheel(plan)

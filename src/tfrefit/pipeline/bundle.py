@@ -23,7 +23,7 @@ from tfrefit.source.archives import extract
 from tfrefit.source.sealed import sealed
 
 INDEX_NAME = "bundle.json"
-SOURCE, BAZEL, RULES = "source.tar", "bazel.tar", "rules.tar"
+SOURCE, BAZEL, RULES, REPLACEMENTS = "source.tar", "bazel.tar", "rules.tar", "replacements.tar"
 _SAFE_NAME = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)*", re.ASCII)
 _REMEDY = "Copy the bundle again, or make a new one with `tf-refit mirror`."
 _BUNDLE = ZipKind("bundle", _REMEDY, members=100_000, directory_bytes=16 * MIB, unpacked_bytes=64 * GIB)
@@ -55,6 +55,11 @@ class Bundle:
         directory = Area.TOOLS.path / f"bundled-{self.index.files[member][:16]}"
         return sealed(directory, lambda draft: extract(self.path / member, draft, member, top=""))
 
+    def _replacements(self) -> list[str]:
+        """Each is the one entry of a folder with the dependency's name."""
+        found = self._unpacked(REPLACEMENTS).glob("*/*") if REPLACEMENTS in self.index.files else ()
+        return [f"{path.parent.name}={path}" for path in sorted(found)]
+
     def applied_to(self, settings: Settings) -> Settings:
         return replace(
             settings,
@@ -62,6 +67,7 @@ class Bundle:
             source=str(self.path / SOURCE),
             bazel=str(self._unpacked(BAZEL) / self.index.bazel),
             rules=str(self._unpacked(RULES)) if RULES in self.index.files else settings.rules,
+            replace=(*self._replacements(), *settings.replace),
             headers=str(self.path / self.index.headers) if self.index.headers else settings.headers,
         )
 

@@ -12,7 +12,7 @@ from tfrefit.build.identity import toolchain_digest
 from tfrefit.build.plan import Plan, places_of
 from tfrefit.build.rehearsal import rehearsal_for
 from tfrefit.build.remote import address_problems
-from tfrefit.build.workspace import configure_workspace
+from tfrefit.build.workspace import carry_own_options, configure_workspace
 from tfrefit.core.console import say, warn
 from tfrefit.core.errors import Problem, RefitError, Refusal
 from tfrefit.core.files import locked
@@ -23,7 +23,8 @@ from tfrefit.machine.model import OperatingSystem, Toolchain
 from tfrefit.machine.resolve import resolve
 from tfrefit.machine.snapshot import snapshot_for
 from tfrefit.pipeline.bundle import open_bundle
-from tfrefit.pipeline.state import save_plan
+from tfrefit.pipeline.dependencies import check_replacements, supply_of
+from tfrefit.pipeline.state import earlier_plan, save_plan
 from tfrefit.plan.bazelrc import render_bazelrc
 from tfrefit.plan.decide import decide
 from tfrefit.plan.installs import toolchain_for
@@ -132,6 +133,7 @@ def configure(settings: Settings) -> Plan:
     refuse_cleanable(settings.out, "--out")
     bundle = open_bundle(Path(settings.offline)) if settings.offline else None
     settings = bundle.applied_to(settings) if bundle else settings
+    supply = supply_of(settings)
     recipe, source = _recipe_and_source(settings)
     if bundle:
         bundle.require_fit(recipe)
@@ -153,10 +155,13 @@ def configure(settings: Settings) -> Plan:
         offline=bundle.path if bundle else None,
         jobs=settings.jobs,
         out=_absolute(settings.out),
+        supply=supply,
     )
     if plan.rehearsal and not rehearsal_for(plan):
         raise RefitError(f"{source.origin} lacks the files that a rehearsal builds.", "Leave out --rehearse.")
     with locked(plan.work):
         configure_workspace(plan)
+        carry_own_options(earlier_plan() or plan, plan)
+        check_replacements(plan)
     save_plan(plan)
     return plan

@@ -23,6 +23,14 @@ def save_plan(plan: Plan) -> None:
     _configured_here[_plan_file()] = plan
 
 
+def earlier_plan() -> Plan | None:
+    """The plan that `configure` is about to replace, if it can be read."""
+    try:
+        return current_plan()
+    except RefitError:
+        return None
+
+
 def current_plan() -> Plan:
     path = _plan_file()
     if path not in _configured_here:

@@ -14,7 +14,7 @@ from tfrefit.machine import nvidia
 from tfrefit.machine.model import Compiler, Machine
 from tfrefit.plan.eras import Profile
 from tfrefit.plan.limits import check_limits, first_clang_for
-from tfrefit.plan.model import CudaCompiler, Notes, refuse
+from tfrefit.plan.model import CudaCompiler, Notes, past_limit, refuse
 from tfrefit.plan.paths import check_paths, forward_slashes
 from tfrefit.plan.releases import Tested
 
@@ -66,7 +66,7 @@ def _against_clang(compiler: Compiler, capabilities: tuple[Capability, ...], pro
         return refuse(f"TensorFlow {profile.version} has no --config=cuda_clang.", "Use nvcc with gcc.")
     for capability in reversed(capabilities):
         if compiler.version.major < (first := first_clang_for(capability)):
-            return refuse(
+            return past_limit(
                 f"{_program(compiler)} cannot compile kernels for compute capability {capability}.",
                 f"Install clang {first} or newer, or use nvcc with gcc.",
             )
@@ -81,7 +81,7 @@ def _against_nvcc(compiler: Compiler, cuda: Version, profile: Profile) -> Notes:
         )
     if not nvidia.accepts_compiler(cuda, compiler):
         limit = nvidia.compiler_limit(cuda, compiler.kind)
-        return refuse(
+        return past_limit(
             f"The nvcc of CUDA {short(cuda)} takes {limit}, and so rejects {_program(compiler)}.",
             f"Install {limit}, and name it with --compiler if it is not found.",
         )
@@ -154,7 +154,11 @@ def choose_compiler(
     usable = [candidate for candidate in candidates if not candidate.obstacles.problems]
     rejected = tuple(dict.fromkeys(problem for each in candidates for problem in each.obstacles.problems))
     if not usable:
-        return None, Notes(problems=rejected)
+        forcible = [each for each in candidates if not each.obstacles.overruled().problems]
+        if not (settings.force and forcible):
+            return None, Notes(problems=rejected)
+        forced = min(forcible, key=lambda candidate: _rank(candidate, profile))
+        return forced, forced.obstacles
     best = min(usable, key=lambda candidate: _rank(candidate, profile))
     role = "it compiles the kernels too" if best.cuda_compiler == "clang" else "this nvcc accepts it"
     sentences = [f"{_program(best.compiler)}: {role}.", *(problem.cause for problem in rejected)]

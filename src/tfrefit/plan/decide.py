@@ -9,10 +9,11 @@ from packaging.version import Version
 from tfrefit.core.errors import Refusal
 from tfrefit.core.settings import Settings
 from tfrefit.machine.model import Toolchain
-from tfrefit.plan import layout, remarks, windows
+from tfrefit.patching.model import Cure
+from tfrefit.plan import layout, options, remarks, windows
 from tfrefit.plan.eras import Profile, profile_from_tables, profile_from_tree
 from tfrefit.plan.hardware import cpu_level
-from tfrefit.plan.model import Recipe
+from tfrefit.plan.model import Recipe, Verdict
 from tfrefit.plan.paths import forward_slashes
 from tfrefit.plan.releases import tag_of
 from tfrefit.plan.requirements import OLDEST_FOR_XLA
@@ -23,7 +24,7 @@ _IMPORT_OUR_RC = "import %workspace%/.tf_configure.bazelrc"
 _GIT_SOURCE_SCRIPT = ("tensorflow/tools/git/gen_git_source.py", "--configure", "{workspace}")
 
 
-def _local_version(toolchain: Toolchain, found: Assessment, *, xla_left_out: bool) -> str:
+def _local_version(toolchain: Toolchain, found: Assessment, settings: Settings, *, xla_left_out: bool) -> str:
     """Like cu122.cudnn89.sm61.86.avx2."""
 
     def digits(version: Version) -> str:
@@ -38,6 +39,7 @@ def _local_version(toolchain: Toolchain, found: Assessment, *, xla_left_out: boo
         f"nccl{toolchain.nccl.version.major}" if toolchain.nccl else "",
         f"trt{toolchain.tensorrt.version.major}" if toolchain.tensorrt else "",
         "noxla" if xla_left_out else "",
+        options.lowered_optimisation(settings.bazel_options),
     ]
     return ".".join(filter(None, parts))
 
@@ -54,6 +56,11 @@ def _library_path(toolchain: Toolchain, profile: Profile) -> tuple[str, ...]:
     return tuple(dict.fromkeys(posixpath.normpath(each) for each in directories if each.startswith("/")))
 
 
+def _describe(cure: Cure) -> str:
+    place = f" in {cure.dependency}" if cure.dependency else ""
+    return f"Cure {cure.name}{place}: {cure.why or cure.symptom}"
+
+
 def _recipe(toolchain: Toolchain, settings: Settings, found: Assessment, choice: tuple[str, ...]) -> Recipe:
     machine, cuda, cudnn, profile = toolchain.machine, toolchain.cuda, toolchain.cudnn, found.profile
     assert cuda and cudnn and profile and machine.python and found.compiler
@@ -62,6 +69,7 @@ def _recipe(toolchain: Toolchain, settings: Settings, found: Assessment, choice:
     xla = usual_xla and found.capabilities[0] >= OLDEST_FOR_XLA if settings.xla is None else settings.xla
     links, merges = layout.plan_links(cuda, (cudnn, toolchain.nccl), traits, profile.os)
     notes = found.notes + remarks.on_release(toolchain, settings, profile)
+    cures = found.cures if settings.patches else ()
     return Recipe(
         tag=tag_of(profile.version),
         version=profile.version,
@@ -77,14 +85,14 @@ def _recipe(toolchain: Toolchain, settings: Settings, found: Assessment, choice:
         bazel=profile.bazel,
         packaging=profile.packaging,
         verdict=found.verdict,
-        local_version=_local_version(toolchain, found, xla_left_out=usual_xla and not xla),
+        local_version=_local_version(toolchain, found, settings, xla_left_out=usual_xla and not xla),
         nccl=toolchain.nccl,
         tensorrt=toolchain.tensorrt,
         xla=xla,
         cpu_flags=found.cpu_flags,
         glibc=machine.glibc,
-        patches=found.patches if settings.patches else (),
-        build_packages=profile.build_packages,
+        patches=tuple(cure.patch for cure in cures if cure.patch and not cure.dependency),
+        build_packages=options.build_packages(profile, settings),
         bazel_env=windows.bazel_variables(machine, found.compiler.compiler) if on_windows else {},
         path_dirs=windows.path_dirs(machine, cuda, cudnn) if on_windows else (),
         links=links,
@@ -97,8 +105,13 @@ def _recipe(toolchain: Toolchain, settings: Settings, found: Assessment, choice:
         rc_imports=() if "imports-our-rc" in traits else (_IMPORT_OUR_RC,),
         setup_scripts=(_GIT_SOURCE_SCRIPT,) if "git-source-script" in traits else (),
         rehearsal=profile.rehearsal,
-        reasons=(*choice, *notes.reasons, f"Verdict: {remarks.summary(found)}"),
+        reasons=(*choice, *notes.reasons, *map(_describe, cures), f"Verdict: {remarks.summary(found)}"),
         warnings=tuple(dict.fromkeys((*notes.doubts, *notes.warnings))),
+        cures=cures,
+        bazel_options=settings.bazel_options,
+        without=options.left_out(profile, settings),
+        system_libs=settings.system_libs,
+        forced=found.verdict is Verdict.FORCED,
     )
 
 
@@ -110,7 +123,7 @@ def decide(toolchain: Toolchain, settings: Settings, read: Reader | None = None)
         version = version_of_tag(str(tree_version(read))) if read else best_release(toolchain, settings)
     os, picked = toolchain.machine.os, not (settings.tag or read)
     profile = profile_from_tree(version, os, read) if read else profile_from_tables(version, os)
-    found = assess(toolchain, settings, profile)
+    found = assess(toolchain, settings, profile, read)
     if found.problems:
         raise Refusal(remarks.headline(toolchain, settings, version, picked=picked), found.problems)
     return _recipe(

@@ -53,3 +53,11 @@ def has_target(read: Reader, label: str) -> bool:
     package, _, name = label.removeprefix("//").partition(":")
     text = read(f"{package}/BUILD") or read(f"{package}/BUILD.bazel") or ""
     return re.search(rf"""\bname\s*=\s*["']{re.escape(name)}["']""", text) is not None
+
+
+def system_libs(read: Reader) -> tuple[str, ...]:
+    """The dependencies that TF_SYSTEM_LIBS may name. Empty where the tree does not say."""
+    listed = re.search(
+        r"VALID_LIBS = \[(.*?)\]", read("third_party/systemlibs/syslibs_configure.bzl") or "", re.S
+    )
+    return tuple(re.findall(r'"(\w+)"', listed[1])) if listed else ()

@@ -86,6 +86,7 @@ class Profile:
     packaging: Packaging
     build_packages: tuple[str, ...]
     rehearsal: str | None
+    system_libs: tuple[str, ...]
     from_tree: bool = True
 
 
@@ -120,6 +121,7 @@ def profile_from_tree(version: Version, os: OperatingSystem, read: Reader) -> Pr
             name for each in table.packages if each.covers(version, os) for name in each.requirements
         ),
         rehearsal=next((each.name for each in table.rehearsal if each.covers(version, os)), None),
+        system_libs=declared.system_libs(read),
     )
 
 

@@ -14,7 +14,7 @@ from tfrefit.core.settings import Settings
 from tfrefit.core.versions import Capability, join_capabilities, short
 from tfrefit.machine import nvidia
 from tfrefit.machine.model import Machine, OperatingSystem
-from tfrefit.plan.model import Notes, refuse
+from tfrefit.plan.model import Notes, past_limit, refuse
 
 _ASK_FOR_CAPABILITIES = (
     "Name the GPUs to build for, like --compute 7.5,8.6. On their machine, `tf-refit detect` shows the "
@@ -69,10 +69,12 @@ def check_target(cuda: Version, capability: Capability) -> Notes:
     cause = f"CUDA {short(cuda)} cannot target compute capability {capability}"
     span = nvidia.cuda_range_for(capability)
     if span is None:
-        return refuse(f"{cause}, and no known CUDA does.", _ASK_FOR_CAPABILITIES)
+        return past_limit(f"{cause}, and no known CUDA does.", _ASK_FOR_CAPABILITIES)
     first, last = span
     fitting = f"{last} or older" if last and cuda > last else f"{first} or newer"
-    return refuse(f"{cause}.", f"Choose CUDA {fitting} with --cuda, or leave that GPU out with --compute.")
+    return past_limit(
+        f"{cause}.", f"Choose CUDA {fitting} with --cuda, or leave that GPU out with --compute."
+    )
 
 
 def choose_cpu_flags(machine: Machine, settings: Settings) -> tuple[tuple[str, ...], Notes]:

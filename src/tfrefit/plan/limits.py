@@ -14,7 +14,7 @@ from tfrefit.core.data import load_table
 from tfrefit.core.versions import Capability, within
 from tfrefit.machine.model import OperatingSystem
 from tfrefit.plan.eras import Scoped
-from tfrefit.plan.model import Notes, refuse
+from tfrefit.plan.model import Notes, past_limit
 
 Subject = Literal["cuda", "cudnn", "gcc", "clang", "msvc", "capability", "glibc"]
 _NAMES = {"cuda": "CUDA", "cudnn": "cuDNN", "msvc": "MSVC", "capability": "compute capability"}
@@ -69,7 +69,7 @@ def check_limits(
         return Notes(doubts=(cause,))
     flag = _FLAGS.get(subject, "--compiler")
     cure = "name an installed NCCL with --nccl" if limit.nccl_cures else f"choose {wanted} with {flag}"
-    return refuse(cause, f"Build another release (`tf-refit matrix` shows which fit), or {cure}.")
+    return past_limit(cause, f"Build another release (`tf-refit matrix` shows which fit), or {cure}.")
 
 
 def first_clang_for(capability: Capability) -> int:

@@ -51,7 +51,7 @@ def _row(found: Assessment) -> Row:
         build_info=found.profile.era.build_info,
         bazel=found.profile.bazel.preferred,
         compiler=describe(found.compiler.compiler) if found.compiler else None,
-        patches=tuple(patch.name for patch in found.patches),
+        patches=tuple(cure.name for cure in found.cures),
         untested=found.untested,
         doubts=found.notes.doubts,
         problems=found.problems,

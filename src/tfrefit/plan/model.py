@@ -9,10 +9,10 @@ from typing import Literal
 
 from packaging.version import Version
 
-from tfrefit.core.errors import Problem
+from tfrefit.core.errors import Limit, Problem
 from tfrefit.core.versions import Capability
 from tfrefit.machine.model import Compiler, Component, CudaToolkit, OperatingSystem, Python
-from tfrefit.patching.model import Patch
+from tfrefit.patching.model import Cure, Patch
 from tfrefit.source.model import BazelNeed
 
 CudaCompiler = Literal["nvcc", "clang"]
@@ -22,6 +22,7 @@ class Verdict(Enum):
     TESTED = "tested upstream"
     EXPECTED = "expected to work"
     NEEDS_PATCHES = "needs patches"
+    FORCED = "forced"
     IMPOSSIBLE = "impossible"
 
 
@@ -42,9 +43,22 @@ class Notes:
             self.reasons + other.reasons,
         )
 
+    @property
+    def limits(self) -> tuple[Problem, ...]:
+        return tuple(problem for problem in self.problems if isinstance(problem, Limit))
+
+    def overruled(self) -> Notes:
+        doubts = tuple(f"{limit.cause} Carrying on, because of --force." for limit in self.limits)
+        problems = tuple(problem for problem in self.problems if not isinstance(problem, Limit))
+        return Notes(problems, doubts + self.doubts, self.warnings, self.reasons)
+
 
 def refuse(cause: str, next_step: str) -> Notes:
     return Notes(problems=(Problem(cause, next_step),))
+
+
+def past_limit(cause: str, next_step: str) -> Notes:
+    return Notes(problems=(Limit(cause, next_step),))
 
 
 @dataclass(frozen=True)
@@ -79,7 +93,7 @@ class Recipe:
     xla: bool = True
     cpu_flags: tuple[str, ...] = ()
     glibc: Version | None = None
-    patches: tuple[Patch, ...] = ()
+    patches: tuple[Patch, ...] = ()  # Those of the cures that are for the tree itself.
     build_packages: tuple[str, ...] = ()  # Requirements for the build's own Python environment.
     bazel_env: Mapping[str, str] = field(default_factory=dict)  # BAZEL_VC and the like.
     path_dirs: tuple[str, ...] = ()  # Go before PATH for Bazel and the packer.
@@ -94,6 +108,11 @@ class Recipe:
     rehearsal: str | None = None  # The rehearsal that fits this tag, if one does.
     reasons: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    cures: tuple[Cure, ...] = ()
+    bazel_options: tuple[str, ...] = ()  # The user's.
+    without: tuple[str, ...] = ()
+    system_libs: tuple[str, ...] = ()
+    forced: bool = False
 
 
 @dataclass(frozen=True)

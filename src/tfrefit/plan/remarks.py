@@ -22,7 +22,8 @@ def summary(found: Assessment) -> str:
     details = {
         Verdict.TESTED: "",
         Verdict.EXPECTED: f". Differs from upstream's build: {differences}",
-        Verdict.NEEDS_PATCHES: f": {', '.join(patch.name for patch in found.patches)}",
+        Verdict.NEEDS_PATCHES: f": {', '.join(cure.name for cure in found.cures)}",
+        Verdict.FORCED: " past the limits that the warnings name",
         Verdict.IMPOSSIBLE: ", and tried only because patches are off",
     }
     return f"{found.verdict.value}{details[found.verdict]}."

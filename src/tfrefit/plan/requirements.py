@@ -9,7 +9,7 @@ from tfrefit.core.versions import Capability, short
 from tfrefit.machine.model import Python, Toolchain
 from tfrefit.plan import hardware
 from tfrefit.plan.eras import Profile
-from tfrefit.plan.model import Notes, refuse
+from tfrefit.plan.model import Notes, past_limit, refuse
 from tfrefit.plan.paths import check_paths
 from tfrefit.plan.releases import releases
 
@@ -37,23 +37,25 @@ def _check_python(python: Python | None, profile: Profile) -> Notes:
     next_step = f"Name a Python {span} with --python, or build another release."
     if python is None:
         return refuse("No Python was found to build for.", next_step)
-    series = Version(short(python.version))
+    series, notes = Version(short(python.version)), Notes()
     # Only its own tree can say which Pythons a release newer than the table takes.
     unknown = profile.version > Version(f"{releases()[-1].series}.999") and not profile.from_tree
     if series not in profile.pythons and not (unknown and series > newest):
-        return refuse(
+        notes = past_limit(
             f"TensorFlow {profile.version} can be built for Python {span}, not {series}.", next_step
         )
     if "hermetic-python" in profile.traits:
-        return Notes()  # The build fetches a Python of its own, and never names this one's headers.
-    return check_paths("Python", [python.path], profile.os, "--python")
+        return notes  # The build fetches a Python of its own, and never names this one's headers.
+    return notes + check_paths("Python", [python.path], profile.os, "--python")
 
 
 def _check_options(toolchain: Toolchain, settings: Settings, profile: Profile) -> Notes:
     tensorflow, notes = f"TensorFlow {profile.version} on {profile.os.title()}", Notes()
     for part in filter(None, (toolchain.nccl, toolchain.tensorrt)):
         if (option := part.name.lower()) not in profile.traits:
-            notes += refuse(f"{tensorflow} cannot use an installed {part.name}.", f"Leave --{option} out.")
+            notes += past_limit(
+                f"{tensorflow} cannot use an installed {part.name}.", f"Leave --{option} out."
+            )
     if settings.rehearse and not profile.rehearsal:
         notes += refuse(
             f"There is no rehearsal for {tensorflow}.",
@@ -68,7 +70,7 @@ def check_release(
 ) -> Notes:
     notes = _check_python(toolchain.machine.python, profile) + _check_options(toolchain, settings, profile)
     if settings.xla and capabilities and capabilities[0] < OLDEST_FOR_XLA:
-        notes += refuse(
+        notes += past_limit(
             f"XLA needs compute capability {OLDEST_FOR_XLA}, and {capabilities[0]} is lower.",
             "Leave the xla setting out, and it is turned off for this GPU.",
         )

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from packaging.version import Version
 
-from tfrefit.core.data import PATCHES
 from tfrefit.core.errors import Problem, RefitError
 from tfrefit.core.settings import Settings
 from tfrefit.core.versions import Capability, parse_version, short
 from tfrefit.machine.model import Component, CudaToolkit, Toolchain
-from tfrefit.patching.catalogue import known_breaks, select_patches
-from tfrefit.patching.model import Combination, Patch
+from tfrefit.patching.apply import has_work
+from tfrefit.patching.catalogue import is_shipped, known_breaks, select_cures
+from tfrefit.patching.model import Combination, Cure
 from tfrefit.plan import hardware, windows
 from tfrefit.plan.compilers import Candidate, choose_compiler, describe, is_tested
 from tfrefit.plan.eras import Profile, profile_from_tables
 from tfrefit.plan.limits import check_limits
 from tfrefit.plan.model import Notes, Verdict, refuse
+from tfrefit.plan.options import check_options, circumstances
 from tfrefit.plan.releases import latest_versions, tag_of
 from tfrefit.plan.requirements import check_machine, check_release
+from tfrefit.source.tree import Reader
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Assessment:
     compiler: Candidate | None = None
     capabilities: tuple[Capability, ...] = ()
     cpu_flags: tuple[str, ...] = ()
-    patches: tuple[Patch, ...] = ()  # Those needed, even where patches are off.
+    cures: tuple[Cure, ...] = ()  # Those needed, even where patches are off.
     untested: tuple[str, ...] = ()  # How the toolchain differs from upstream's.
 
     @property
@@ -71,19 +72,19 @@ def _source_limits(toolchain: Toolchain, capabilities: tuple[Capability, ...], p
     return notes
 
 
-def _needed_patches(combination: Combination, settings: Settings) -> tuple[tuple[Patch, ...], Notes]:
+def _needed_cures(combination: Combination, settings: Settings) -> tuple[tuple[Cure, ...], Notes]:
     try:
-        return select_patches(combination, settings.patch_dir), Notes()
+        return select_cures(combination, settings.patch_dir), Notes()
     except RefitError as error:
         return (), refuse(error.cause, error.next_step)
 
 
-def _waived(limits: Notes, patches: tuple[Patch, ...], settings: Settings) -> Notes:
+def _waived(limits: Notes, cures: tuple[Cure, ...], settings: Settings) -> Notes:
     """Where the user has taken the source into their own hands, pre-flight is the judge."""
-    if settings.patches and all(Path(patch.path).is_relative_to(PATCHES) for patch in patches):
+    if settings.patches and all(map(is_shipped, cures)):
         return limits
     excuse = "Your patches may cure it." if settings.patches else "Carrying on, since patches are off."
-    left_out = () if settings.patches else patches
+    left_out = () if settings.patches else cures
     return Notes(
         doubts=(*(f"{problem.cause} {excuse}" for problem in limits.problems), *limits.doubts),
         warnings=tuple(
@@ -92,9 +93,12 @@ def _waived(limits: Notes, patches: tuple[Patch, ...], settings: Settings) -> No
     )
 
 
-def assess(toolchain: Toolchain, settings: Settings, profile: Profile) -> Assessment:
+def assess(
+    toolchain: Toolchain, settings: Settings, profile: Profile, read: Reader | None = None
+) -> Assessment:
+    """`read` reads the tree, if it is at hand."""
     machine, cuda, cudnn = toolchain.machine, toolchain.cuda, toolchain.cudnn
-    if (unsupported := windows.check_release(profile)).problems:
+    if (unsupported := windows.check_release(profile)).problems and not settings.force:
         # Nothing else about this machine matters: the way on is another system or another release.
         return Assessment(Verdict.IMPOSSIBLE, unsupported, profile)
     capabilities, gpu_notes = hardware.choose_capabilities(machine, settings)
@@ -103,28 +107,36 @@ def assess(toolchain: Toolchain, settings: Settings, profile: Profile) -> Assess
         choose_compiler(machine, cuda.version, capabilities, profile, settings) if cuda else (None, Notes())
     )
     limits = _source_limits(toolchain, capabilities, profile)
-    patches: tuple[Patch, ...] = ()
-    patch_notes = Notes()
+    cures: tuple[Cure, ...] = ()
+    cure_notes = Notes()
     untested: tuple[str, ...] = ()
     if cuda and cudnn and chosen:
-        combination = Combination(profile.version, profile.os, cuda.version, cudnn.version, chosen.compiler)
-        patches, patch_notes = _needed_patches(combination, settings)
+        present = circumstances(settings.bazel_options, settings.system_libs)
+        combination = Combination(
+            profile.version, profile.os, cuda.version, cudnn.version, chosen.compiler, present
+        )
+        cures, cure_notes = _needed_cures(combination, settings)
+        cures = tuple(cure for cure in cures if cure.dependency or not read or has_work(cure, read))
         limits += chosen.limits + Notes(problems=known_breaks(combination))
         untested = _untested(cuda, cudnn, chosen, profile)
-    notes = check_machine(toolchain, capabilities) + gpu_notes + cpu_notes + compiler_notes
-    notes += patch_notes + _waived(limits, patches, settings)
+    notes = unsupported + check_machine(toolchain, capabilities) + gpu_notes + cpu_notes + compiler_notes
+    notes += cure_notes + _waived(limits, cures, settings) + check_options(profile, settings)
     notes += check_release(toolchain, settings, capabilities, profile)
     if machine.os == "windows":
         notes += windows.check_tools(machine, chosen.compiler if chosen else None, profile)
+    is_forced = settings.force and bool(notes.limits)
+    notes = notes.overruled() if is_forced else notes
 
     # Turning patches off lets a build go ahead, and does not make it any likelier to work.
     if notes.problems or (limits.problems and not settings.patches):
         verdict = Verdict.IMPOSSIBLE
-    elif patches:
+    elif is_forced:
+        verdict = Verdict.FORCED
+    elif cures:
         verdict = Verdict.NEEDS_PATCHES
     else:
         verdict = Verdict.EXPECTED if untested else Verdict.TESTED
-    return Assessment(verdict, notes, profile, chosen, capabilities, cpu_flags, patches, untested)
+    return Assessment(verdict, notes, profile, chosen, capabilities, cpu_flags, cures, untested)
 
 
 def survey(toolchain: Toolchain, settings: Settings) -> dict[Version, Assessment]:
@@ -134,8 +146,8 @@ def survey(toolchain: Toolchain, settings: Settings) -> dict[Version, Assessment
 
 
 def possible_releases(toolchain: Toolchain, settings: Settings) -> dict[Version, Assessment]:
-    """Patches count as on, since turning them off makes no release fit."""
-    assessed = survey(toolchain, replace(settings, patches=True))
+    """Neither --no-patches nor --force makes a release fit."""
+    assessed = survey(toolchain, replace(settings, patches=True, force=False))
     return {version: each for version, each in assessed.items() if not each.problems}
 
 
@@ -146,7 +158,7 @@ def buildable_tags(toolchain: Toolchain, settings: Settings) -> list[str]:
 
 def best_release(toolchain: Toolchain, settings: Settings) -> Version:
     """The newest among those with the fewest problems, and then the fewest doubts."""
-    assessed = survey(toolchain, replace(settings, patches=True))
+    assessed = survey(toolchain, replace(settings, patches=True, force=False))
     os = toolchain.machine.os
     native = [each for each in assessed if not windows.check_release(profile_from_tables(each, os)).problems]
     return min(native, key=lambda each: (len(assessed[each].problems), len(assessed[each].notes.doubts)))

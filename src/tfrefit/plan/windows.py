@@ -10,7 +10,7 @@ from packaging.version import Version
 from tfrefit.machine.model import Compiler, Component, CudaToolkit, Machine
 from tfrefit.plan.compilers import describe, generation
 from tfrefit.plan.eras import Profile
-from tfrefit.plan.model import Notes, refuse
+from tfrefit.plan.model import Notes, past_limit, refuse
 from tfrefit.plan.paths import check_paths
 
 OUTPUT_ROOT = "C:/tfr"
@@ -24,7 +24,7 @@ def studio_of(tested_msvc: Version) -> str:
 def check_release(profile: Profile) -> Notes:
     if profile.os != "windows" or "native-gpu" in profile.traits:
         return Notes()
-    return refuse(
+    return past_limit(
         f"TensorFlow {profile.version} has no native GPU build on Windows: 2.10 was the last with one.",
         "Run `wsl --install`, and use tf-refit inside WSL2 with the Windows driver and a Linux CUDA "
         "toolkit; or build v2.10.1 here.",

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from tfrefit.build.plan import Plan
 from tfrefit.explain.logs import explain_file
-from tfrefit.patching.catalogue import known_breaks, select_patches
+from tfrefit.patching.catalogue import known_breaks, select_cures
 from tfrefit.patching.model import Combination
+from tfrefit.plan.options import circumstances
 
 _LINES_SHOWN = 3
 
@@ -18,11 +19,12 @@ def describe_failure(plan: Plan, log: Path, output: str) -> str:
     causes = [explanation.cause if explanation.recognised else "It does not compile with this toolchain."]
     steps = [explanation.fix]
 
+    present = circumstances(recipe.bazel_options, recipe.system_libs)
     combination = Combination(
-        recipe.version, recipe.os, recipe.cuda.version, recipe.cudnn.version, recipe.compiler
+        recipe.version, recipe.os, recipe.cuda.version, recipe.cudnn.version, recipe.compiler, present
     )
-    applied = {patch.name for patch in recipe.patches}
-    left_out = [patch.name for patch in select_patches(combination, None) if patch.name not in applied]
+    applied = {each.name for each in recipe.patches} | {each.name for each in recipe.cures}
+    left_out = [cure.name for cure in select_cures(combination, None) if cure.name not in applied]
     if breaks := known_breaks(combination):
         causes += [problem.cause for problem in breaks]
         steps = [problem.next_step for problem in breaks]

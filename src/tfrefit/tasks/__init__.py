@@ -10,6 +10,7 @@ from tfrefit.tasks.build import build
 from tfrefit.tasks.build_info import build_info
 from tfrefit.tasks.clean import clean
 from tfrefit.tasks.configure import configure
+from tfrefit.tasks.deps import deps
 from tfrefit.tasks.detect import detect
 from tfrefit.tasks.doctor import doctor
 from tfrefit.tasks.explain import explain
@@ -24,7 +25,7 @@ from tfrefit.tasks.test import test
 from tfrefit.tasks.which import which
 
 namespace = Collection(
-    detect, doctor, matrix, fetch, configure, preflight, build, test,
+    detect, doctor, matrix, fetch, configure, deps, preflight, build, test,
     inspect, build_info, explain, fleet, publish, which, mirror, clean,
 )  # fmt: skip
 

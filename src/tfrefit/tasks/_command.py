@@ -18,6 +18,8 @@ SHARED_HELP = {
     "config": "TOML file of settings (default: tf-refit.toml, if present)",
     "cuda": "CUDA toolkit to use: a directory, or the version of an installed one",
     "cudnn": "cuDNN to use: a directory, or the version of an installed one",
+    "distdir": "a directory of archives that dependencies may be taken from (repeatable)",
+    "git_mirror": "a directory of git clones, or a URL with {owner} and {repo} (repeatable)",
     "json": "print the result as JSON",
     "python": "the Python that TensorFlow is for (default: the one on PATH)",
     "snapshot": "use a saved snapshot instead of this machine",

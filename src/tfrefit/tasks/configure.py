@@ -8,16 +8,20 @@ from tfrefit.tasks._command import command
 
 
 @command(
+    repeatable=("bazel_option", "build_package", "replace", "distdir", "git_mirror"),
     bazel="a Bazel to use, if the tag accepts its version (default: find or download one)",
     bazel_mirror="URL template for Bazel's releases",
+    bazel_option="an option for `bazel build`, like --copt=-O1 (repeatable)",
+    build_package="a requirement for the build's Python, added or in place of ours (repeatable)",
     compiler="host compiler (default: the newest that this nvcc accepts)",
     compute="compute capabilities, like 6.1,8.6 (default: those of the installed GPUs)",
     cpu_flags="CPU extensions, like avx,avx2,fma, or none (default: the usual ones that this CPU has)",
     cuda_compiler="nvcc (default) or clang",
     dry_run="only print .tf_configure.bazelrc; download and write nothing",
+    force="turn the limits in tf-refit's tables into warnings",
     headers="the official wheel of this tag, for pre-flight's headers (default: download it)",
     nccl="use an installed NCCL: a directory or a version",
-    no_patches="apply no patches, and only warn of what TensorFlow's source cannot do",
+    no_patches="apply no patches or other cures, and only warn of what TensorFlow's source cannot do",
     no_xla="build without XLA",
     offline="build from a bundle that `mirror` made, with no network",
     out="directory for the wheel (default: under TFREFIT_HOME)",
@@ -26,9 +30,12 @@ from tfrefit.tasks._command import command
     rehearse="build a small part of the tag, in minutes, to try the toolchain",
     remote_cache="Bazel remote cache, like grpc://host:50051 or http://host:8080",
     remote_executor="Bazel remote execution service, like grpc://host:50051",
+    replace="NAME=PATH: a directory or an archive to use for a dependency (repeatable)",
     rules="directory with the Bazel rule sets for a rehearsal (default: download the tag's)",
     source_mirror="URL template for TensorFlow's source archives",
+    system_libs="dependencies to take from this system, like icu,zlib_archive",
     tensorrt="use an installed TensorRT: a directory or a version",
+    without="parts to leave out, among aws,gcp,hdfs,kafka,ignite,nccl",
 )
 def configure(
     c: Context,
@@ -60,6 +67,14 @@ def configure(
     out: str | None = None,
     config: str | None = None,
     dry_run: bool = False,
+    force: bool = False,
+    bazel_option: list[str] | None = None,
+    build_package: list[str] | None = None,
+    without: str | None = None,
+    system_libs: str | None = None,
+    replace: list[str] | None = None,
+    distdir: list[str] | None = None,
+    git_mirror: list[str] | None = None,
 ) -> None:
     """Plan a build for the installed toolchain and write .tf_configure.bazelrc.
 
@@ -70,6 +85,12 @@ def configure(
         "rehearse": rehearse or None,
         "xla": False if no_xla else None,
         "patches": False if no_patches else None,
+        "force": force or None,
+        "bazel_options": bazel_option,
+        "build_packages": build_package,
+        "replace": replace,
+        "distdir": distdir,
+        "git_mirror": git_mirror,
     }
 
     from tfrefit.build.workspace import RC_NAME

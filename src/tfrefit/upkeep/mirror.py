@@ -11,9 +11,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfrefit.build.bazel import bazel_command, failure, new_log, run_bazel
+from tfrefit.build.dependencies import fetching
+from tfrefit.build.overrides import cured_dependencies, pins_of
 from tfrefit.build.plan import Plan
 from tfrefit.build.rehearsal import rehearsal_for
-from tfrefit.build.workspace import prepare_to_build
+from tfrefit.build.workspace import prepare_to_build, rules_of
 from tfrefit.core.console import say
 from tfrefit.core.documents import to_json
 from tfrefit.core.environments import download_packages
@@ -21,11 +23,10 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.files import atomic_file, locked, remove_tree, sha256_of
 from tfrefit.core.home import Area
 from tfrefit.core.outputs import file_to_write
-from tfrefit.pipeline.bundle import BAZEL, INDEX_NAME, RULES, SOURCE, BundleIndex, platform_of
+from tfrefit.pipeline.bundle import BAZEL, INDEX_NAME, REPLACEMENTS, RULES, SOURCE, BundleIndex, platform_of
 from tfrefit.preflight.headers import official_wheel
 from tfrefit.preflight.table import sources_for
 from tfrefit.source.bazel_install import conda_prefix, is_launcher
-from tfrefit.source.rules import obtain_rules
 
 
 def _tar(archive: Path, trees: Mapping[str, Path]) -> None:
@@ -64,12 +65,19 @@ def _analyse(plan: Plan, what: str) -> None:
 def _stage_dependencies(plan: Plan, staging: Path) -> None:
     say("Fetching the build's dependencies")
     started = staging.stat().st_mtime_ns // 10**9 * 10**9
-    _analyse(plan, "Fetching the dependencies failed")
+    fetching(plan, lambda: _analyse(plan, "Fetching the dependencies failed"))
     cache = Area.REPOSITORY_CACHE.path
     # Bazel dates each entry that it uses, which tells this build's from those of other tags.
-    for file in cache.glob("content_addressable/*/*/file"):
-        if file.stat().st_mtime_ns >= started:
-            shutil.copytree(file.parent, staging / "repository-cache" / file.parent.relative_to(cache))
+    used = {file for file in cache.glob("content_addressable/*/*/file") if file.stat().st_mtime_ns >= started}
+    # It never sees those that we prepare for it.
+    prepared = [pin for pin in pins_of(plan) if pin.kind == "git" or pin.name in cured_dependencies(plan)]
+    used |= {file for file in map(plan.store.content, prepared) if file and file.is_relative_to(cache)}
+    for file in used:
+        shutil.copytree(file.parent, staging / "repository-cache" / file.parent.relative_to(cache))
+    if replaced := plan.supply.replacements:
+        _tar(
+            staging / REPLACEMENTS, {f"{name}/{each.path.name}": each.path for name, each in replaced.items()}
+        )
 
 
 def _stage_python_packages(plan: Plan, staging: Path) -> None:
@@ -93,7 +101,7 @@ def _stage(plan: Plan, staging: Path) -> BundleIndex:
     bazel = _stage_bazel(plan, staging)
     _tar(staging / SOURCE, {"tensorflow": plan.source.path})
     if rehearsal := rehearsal_for(plan):
-        _tar(staging / RULES, obtain_rules(plan.source, rehearsal.rules, plan.rules))
+        _tar(staging / RULES, rules_of(plan, rehearsal))
     headers = None
     if not plan.rehearsal:
         _stage_python_packages(plan, staging)

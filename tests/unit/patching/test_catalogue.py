@@ -6,7 +6,7 @@ from packaging.version import Version
 from tfrefit.core.errors import RefitError
 from tfrefit.machine.model import Compiler
 from tfrefit.patching.apply import apply_patches
-from tfrefit.patching.catalogue import known_breaks, select_patches, shipped_patches
+from tfrefit.patching.catalogue import known_breaks, select_cures, shipped_patches
 from tfrefit.patching.model import Combination
 from tfrefit.patching.patchfile import PATCH_LIMIT, read_patch
 
@@ -20,7 +20,7 @@ def combination(tensorflow="2.14.1", cuda="12.2", cudnn="8.9.7", compiler="gcc 1
 
 
 def names(directory=None, **versions):
-    return [patch.name for patch in select_patches(combination(**versions), directory and str(directory))]
+    return [patch.name for patch in select_cures(combination(**versions), directory and str(directory))]
 
 
 @pytest.mark.parametrize(
@@ -143,8 +143,8 @@ def test_what_git_format_patch_writes_applies(tmp_path):
     git("commit", "-m", "Mend it", "-m", "CUDA: 12.2\nSymptom: it breaks")
     git("format-patch", "-1", "-o", tmp_path / "patches")
     git("checkout", "HEAD~")
-    [patch] = select_patches(combination(), str(tmp_path / "patches"))
-    apply_patches(tree, [patch])
-    assert patch.symptom == "it breaks"
+    [cure] = select_cures(combination(), str(tmp_path / "patches"))
+    apply_patches(tree, [cure.patch])
+    assert cure.symptom == "it breaks"
     assert (tree / "a file.h").read_text() == "keep\nnew\n"
     assert (tree / "run.sh").stat().st_mode & 0o100

@@ -224,7 +224,7 @@ class TestCpu:
 
     @pytest.mark.parametrize("keys", [{"cpu_flags": None}, {"arch": "aarch64", "cpu_flags": ["asimd"]}])
     def test_with_no_flags_there_is_no_undefined_configuration(self, keys):
-        assert "opt" not in rc(plan(linux(**keys), TAG)).replace("options", "")
+        assert "opt" not in rc(plan(linux(**keys), TAG)).partition("\n")[2]
 
     def test_the_builder_must_run_what_it_compiles(self):
         assert "lacks avx2" in causes(refusal(linux(cpu_flags=["avx"]), TAG, cpu_flags=("avx", "avx2")))

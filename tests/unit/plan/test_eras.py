@@ -13,6 +13,7 @@ from tfrefit.core.versions import within
 from tfrefit.plan.bazelrc import tree_files
 from tfrefit.plan.eras import profile_from_tables
 from tfrefit.plan.model import Verdict
+from tfrefit.plan.options import OPTIONAL_PARTS
 from tfrefit.plan.releases import known_tags, latest_versions
 
 # From tensorflow.org/install/source and /source_windows: releases, Pythons, compiler, Bazel, cuDNN, CUDA.
@@ -249,4 +250,5 @@ def test_every_trait_is_both_defined_and_used():
         for source in sources
         for name in re.findall(r'"([\w-]+)"\s+(?:not\s+)?in\s+(?:\w+\.)?traits', source.read_text())
     }
-    assert defined ^ asked == {"nccl", "tensorrt"}  # These two are asked for by their setting's name.
+    by_setting = {"nccl", "tensorrt", *(f"without-{part}" for part in OPTIONAL_PARTS)}
+    assert defined ^ asked == by_setting

@@ -3,7 +3,6 @@ import socket
 
 import pytest
 
-from support.downloads import file_server
 from tfrefit.source import transfer
 
 
@@ -26,9 +25,3 @@ def pauses(monkeypatch):
     taken = []
     monkeypatch.setattr(transfer, "sleep", taken.append)
     return taken
-
-
-@pytest.fixture
-def server():
-    with file_server() as running:
-        yield running

@@ -1,0 +1,105 @@
+"""Gets all that a build needs, and reports together all that cannot be had."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
+
+from tfrefit.build.bazel import DownloadFailed
+from tfrefit.build.overrides import cured_dependencies, pins_of
+from tfrefit.build.plan import Plan
+from tfrefit.build.survey import loaded_only, missing, remembered_survey, survey
+from tfrefit.core.console import say, warn
+from tfrefit.core.errors import Problem, Unfinished
+from tfrefit.dependencies.model import Pin
+from tfrefit.dependencies.obtain import Supplier
+
+_AT_ONCE = 8
+
+
+def _obtain_all(supplier: Supplier, pins: Sequence[Pin]) -> dict[str, Problem]:
+    failures = {}
+    pool = ThreadPoolExecutor(_AT_ONCE)
+    try:
+        running = {pool.submit(supplier.obtain, pin): pin for pin in pins}
+        for number, finished in enumerate(as_completed(running), 1):
+            pin, outcome = running[finished], finished.result()
+            if isinstance(outcome, Problem):
+                failures[pin.name] = outcome
+                say(f"  [{number}/{len(pins)}] {pin.name}: failed")
+                continue
+            say(f"  [{number}/{len(pins)}] {pin.name}: {outcome}")
+            for namesake in supplier.wrong_namesakes(pin):
+                warn(namesake)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return failures
+
+
+def _take_what_is_near(plan: Plan) -> None:
+    """This costs less than asking Bazel what it needs. Each round shows what the last one's archives pin."""
+    clones = tuple(mirror for mirror in plan.supply.git_mirrors if "{" not in mirror)
+    supplier = Supplier(plan.store, replace(plan.supply, git_mirrors=clones), online=False)
+    tried: set[str] = set()
+    while pins := [pin for pin in missing(plan, pins_of(plan)) if pin.name not in tried]:
+        tried.update(pin.name for pin in pins)
+        _obtain_all(supplier, [pin for pin in pins if supplier.may_have(pin)])
+
+
+def _give_up(failures: Sequence[Problem]) -> Unfinished:
+    count = f"{len(failures)} dependencies" if len(failures) > 1 else "One dependency"
+    return Unfinished(f"{count} cannot be had. What they need in their turn will show later.", failures)
+
+
+def fetch_needed(plan: Plan) -> bool:
+    """The workspace must be ready to build. Returns whether anything new is here."""
+    store, online = plan.store, not plan.offline
+    for pin in pins_of(plan):
+        store.discard_if_damaged(pin)
+    before = store.listing()
+    if (plan.supply.distdirs or plan.supply.git_mirrors) and not remembered_survey(plan):
+        _take_what_is_near(plan)
+    supplier = Supplier(store, plan.supply, online=online)
+    failures: dict[str, Problem] = {}
+
+    def wanted(pins: Sequence[Pin], needed: Sequence[str]) -> list[Pin]:
+        names = {*needed, *cured_dependencies(plan)} - failures.keys()
+        # An archive with no pinned hash has no place in the cache, and is for Bazel to download.
+        return [pin for pin in missing(plan, pins) if pin.name in names and store.slot(pin)]
+
+    while True:
+        pins = pins_of(plan)
+        now = wanted(pins, loaded_only(pins).needed)
+        if not now and missing(plan, pins):
+            now = wanted(pins, survey(plan, pins, online=online).needed)
+        failed = _obtain_all(supplier, now)
+        failures |= failed
+        if len(failed) == len(now):
+            break
+    if failures:
+        raise _give_up([failures[name] for name in sorted(failures)])
+    return store.listing() != before
+
+
+def _fetch_ahead_of_bazel(plan: Plan) -> None:
+    """Bazel does its own downloads, except where the user has named a source or a cure must come first."""
+    if plan.supply.distdirs or plan.supply.git_mirrors:
+        fetch_needed(plan)
+    elif cured := cured_dependencies(plan):
+        pins = [pin for pin in missing(plan, pins_of(plan)) if pin.name in cured]
+        if _obtain_all(Supplier(plan.store, plan.supply, online=not plan.offline), pins):
+            fetch_needed(plan)  # Fails, with everything else that is missing too.
+
+
+def fetching(plan: Plan, run_bazel: Callable[[], None]) -> None:
+    """Bazel stops at the first download that fails and knows only the tree's mirrors, so we take over."""
+    if plan.rehearsal:
+        return run_bazel()
+    _fetch_ahead_of_bazel(plan)
+    try:
+        return run_bazel()
+    except DownloadFailed:
+        if not fetch_needed(plan):
+            raise
+    return run_bazel()

@@ -1,0 +1,71 @@
+"""Asks Bazel which of the pinned dependencies a build needs, without letting it download any of them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tfrefit.build.bazel import bazel_command, failure, new_log, run_bazel
+from tfrefit.build.flags import flags_for
+from tfrefit.build.overrides import override_flag
+from tfrefit.build.plan import Plan
+from tfrefit.core.console import say, warn
+from tfrefit.core.documents import fingerprint, load_cached, save_cached
+from tfrefit.core.files import write_file
+from tfrefit.dependencies.model import Pin
+
+_REPOSITORY = re.compile(r"@([\w.-]+)//")
+
+
+@dataclass(frozen=True)
+class Survey:
+    needed: tuple[str, ...]
+    is_complete: bool  # Otherwise what is missing may need more.
+
+
+def missing(plan: Plan, pins: Sequence[Pin]) -> list[Pin]:
+    return [pin for pin in pins if pin.name not in plan.recipe.system_libs and not plan.store.content(pin)]
+
+
+def loaded_only(pins: Sequence[Pin]) -> Survey:
+    """What can be said without Bazel."""
+    return Survey(tuple(pin.name for pin in pins if pin.is_loaded), is_complete=False)
+
+
+def _question(plan: Plan) -> str:
+    return fingerprint(plan.recipe, plan.own_options, plan.supply.replacements)
+
+
+def remembered_survey(plan: Plan) -> Survey | None:
+    asked, answer = load_cached(plan.work / "survey.json", tuple[str, Survey]) or ("", None)
+    return answer if asked == _question(plan) else None
+
+
+def survey(plan: Plan, pins: Sequence[Pin], *, online: bool) -> Survey:
+    """Each missing archive becomes an empty repository, which Bazel names if the build needs it."""
+    if answer := remembered_survey(plan):
+        return answer
+    lacking = [pin for pin in missing(plan, pins) if pin.sha256 or pin.kind in ("git", "path")]
+    if any(pin.is_loaded for pin in lacking):
+        return loaded_only(pins)
+    names = sorted({pin.name for pin in lacking})
+    write_file(plan.work / "empty" / "WORKSPACE", "")
+    flags = ["--nobuild", "--keep_going", *(override_flag(name, plan.work / "empty") for name in names)]
+    flags += [] if online else flags_for(plan.bazel, "no_downloads")
+    named = set(loaded_only(pins).needed)
+
+    def note(line: str) -> None:
+        if line.startswith("ERROR"):
+            named.update(_REPOSITORY.findall(line))
+
+    say("Asking Bazel which dependencies this build needs")
+    log = new_log(plan, "deps")
+    code = run_bazel(plan, bazel_command(plan, flags), log, note)
+    named.update(entry.name for entry in plan.output_base.glob("external/*") if entry.name not in names)
+    answer = Survey(tuple(sorted(named & {pin.name for pin in pins})), is_complete=code == 0)
+    if answer.is_complete:
+        save_cached(plan.work / "survey.json", (_question(plan), answer))
+    elif not named.intersection(names):
+        warn(str(failure("Bazel could not say all that the build needs", log)))
+    return answer

@@ -1,0 +1,58 @@
+"""Where a pin's content lies on this machine."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfrefit.core.documents import fingerprint
+from tfrefit.core.errors import RefitError
+from tfrefit.core.files import sha256_of
+from tfrefit.dependencies.model import Pin, Replacement
+from tfrefit.source.directories import tree_sha256
+
+
+def replacement_at(name: str, path: Path) -> Replacement:
+    if not (path.is_dir() or path.is_file()):
+        raise RefitError(
+            f"The replacement for {name}, {path}, is not a directory or a file.",
+            f"Write --replace {name}=PATH with a directory or an archive.",
+        )
+    return Replacement(path.resolve(), tree_sha256(path) if path.is_dir() else sha256_of(path))
+
+
+@dataclass(frozen=True)
+class Store:
+    tree: Path
+    cache: Path  # Bazel's repository cache.
+    replacements: Mapping[str, Replacement]
+
+    def slot(self, pin: Pin) -> Path | None:
+        """Where the pinned content belongs. None if nothing says which content is meant."""
+        if pin.kind == "path":
+            return self.tree / pin.addresses[0]
+        if pin.kind == "git":
+            return self.cache / "git" / fingerprint(pin.addresses, pin.revision) / "file"
+        return self.cache / "content_addressable" / "sha256" / pin.sha256 / "file" if pin.sha256 else None
+
+    def content(self, pin: Pin) -> Path | None:
+        """The replacement, or the pinned archive, file or directory. None if it is not here."""
+        if pin.name in self.replacements:
+            return self.replacements[pin.name].path
+        slot = self.slot(pin)
+        return slot if slot and os.path.exists(slot) else None
+
+    def discard_if_damaged(self, pin: Pin) -> None:
+        slot = self.slot(pin)
+        if slot and pin.sha256 and slot.is_file() and sha256_of(slot) != pin.sha256:
+            slot.unlink()
+
+    def listing(self) -> list[str]:
+        return sorted(file.parent.name for file in self.cache.glob("**/file"))
+
+    def inner_directory(self, pin: Pin) -> str:
+        """The part of the pin's strip_prefix that lies below the project's own top directory."""
+        prefix = pin.strip_prefix.strip("/")
+        return prefix if pin.kind == "git" else prefix.partition("/")[2]

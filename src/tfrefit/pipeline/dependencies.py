@@ -1,0 +1,145 @@
+"""A plan's dependencies: what the user supplies, what is here, and getting the rest."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from tfrefit.build.dependencies import fetch_needed
+from tfrefit.build.environment import has_packages
+from tfrefit.build.overrides import cured_dependencies, override_flags, pins_of
+from tfrefit.build.plan import Plan
+from tfrefit.build.survey import loaded_only, survey
+from tfrefit.build.workspace import prepare_to_build
+from tfrefit.core.console import say, warn
+from tfrefit.core.errors import RefitError, nearest
+from tfrefit.core.files import locked
+from tfrefit.core.settings import Settings
+from tfrefit.dependencies.git_mirrors import check_mirror
+from tfrefit.dependencies.model import Pin, Supply
+from tfrefit.dependencies.obtain import Supplier
+from tfrefit.dependencies.pins import read_pins
+from tfrefit.dependencies.store import replacement_at
+from tfrefit.source.addresses import shown
+
+State = Literal["here", "replaced", "system", "offered", "missing"]
+
+
+@dataclass(frozen=True)
+class Dependency:
+    name: str
+    kind: str
+    addresses: tuple[str, ...]
+    sha256: str | None
+    revision: str | None
+    state: State
+    here: bool
+    needed: bool | None  # None where Bazel cannot say yet.
+
+
+@dataclass(frozen=True)
+class Listing:
+    tag: str
+    dependencies: tuple[Dependency, ...]
+    format: int = 1
+
+
+def supply_of(settings: Settings) -> Supply:
+    for folder in settings.distdir:
+        if not os.path.isdir(folder):
+            raise RefitError(f"--distdir {folder} is not a directory.", "Name a directory of archives.")
+    for mirror in settings.git_mirror:
+        check_mirror(mirror)
+    paths = dict(each.split("=", 1) for each in settings.replace)
+    return Supply(
+        tuple(map(os.path.abspath, settings.distdir)),
+        tuple(mirror if "{" in mirror else os.path.abspath(mirror) for mirror in settings.git_mirror),
+        {name: replacement_at(name, Path(path)) for name, path in sorted(paths.items())},
+    )
+
+
+def with_sources(plan: Plan, settings: Settings) -> Plan:
+    """The plan, with more places to take dependencies from."""
+    more, supply = supply_of(replace(settings, replace=())), plan.supply
+    distdirs = tuple(dict.fromkeys(supply.distdirs + more.distdirs))
+    mirrors = tuple(dict.fromkeys(supply.git_mirrors + more.git_mirrors))
+    return replace(plan, supply=replace(supply, distdirs=distdirs, git_mirrors=mirrors))
+
+
+def check_replacements(plan: Plan) -> None:
+    """Announces them, and prepares them now, so that one which does not fit fails at `configure`."""
+    replacements = plan.supply.replacements
+    if not replacements and not cured_dependencies(plan):
+        return
+    pins = read_pins(plan.store)
+    pinned = {pin.name for pin in pins}
+    is_all_seen = all(plan.store.content(pin) for pin in pins if pin.is_loaded)
+    for name in sorted((replacements.keys() | cured_dependencies(plan)) - pinned):
+        guess = nearest(name, pinned)
+        if guess and is_all_seen and name in replacements:
+            raise RefitError(
+                f"The tree pins no {name}.", f"Did you mean {guess}? `tf-refit deps` lists them."
+            )
+        warn(f"The tree itself pins no {name}. {f'Did you mean {guess}?' if guess else 'A dependency may.'}")
+    for name, replacement in replacements.items():
+        if name in plan.recipe.system_libs:
+            raise RefitError(f"Both --replace and --system-libs name {name}.", "Leave it out of one of them.")
+        say(f"  Replaced: {name} by {replacement.path}, in place of what the tree pins.")
+    override_flags(plan)
+
+
+def _state(plan: Plan, supplier: Supplier, pin: Pin) -> State:
+    if pin.name in plan.supply.replacements:
+        return "replaced"
+    if pin.name in plan.recipe.system_libs:
+        return "system"
+    return "here" if plan.store.content(pin) else "offered" if supplier.offers(pin) else "missing"
+
+
+def _rows(plan: Plan, pins: Sequence[Pin], *, online: bool) -> tuple[Dependency, ...]:
+    # Bazel looks into the build's Python, whose packages would have to be downloaded.
+    can_ask = has_packages(plan.recipe) and not plan.rehearsal
+    if can_ask:
+        prepare_to_build(plan)
+    found = survey(plan, pins, online=online) if can_ask else loaded_only(pins)
+    supplier, rows = Supplier(plan.store, plan.supply, online=False), []
+    for pin in pins:
+        state = _state(plan, supplier, pin)
+        needed = pin.name in found.needed or (False if found.is_complete else None)
+        addresses = tuple(map(shown, pin.addresses))
+        here = state not in ("offered", "missing")
+        rows.append(Dependency(pin.name, pin.kind, addresses, pin.sha256, pin.revision, state, here, needed))
+        for namesake in () if here else supplier.wrong_namesakes(pin):
+            warn(namesake)
+    return tuple(rows)
+
+
+def list_dependencies(plan: Plan, *, fetch: bool = False) -> Listing:
+    if fetch and plan.rehearsal:
+        raise RefitError(
+            "A rehearsal needs none of the tree's dependencies.", "Configure without --rehearse."
+        )
+    with locked(plan.work):
+        if fetch:
+            prepare_to_build(plan)
+            fetch_needed(plan)
+        return Listing(plan.recipe.tag, _rows(plan, pins_of(plan), online=fetch))
+
+
+def listing_text(listing: Listing) -> str:
+    lines = []
+    for each in listing.dependencies:
+        need = {True: ", needed", False: ", not needed", None: ""}[each.needed]
+        lines.append(f"{each.name}: {each.state}{need}")
+        pinned = f"sha256 {each.sha256}" if each.sha256 else each.revision
+        lines += [f"  {line}" for line in (pinned, *each.addresses) if line]
+    absent = [each for each in listing.dependencies if not each.here]
+    needed, unknown = (sum(each.needed is answer for each in absent) for answer in (True, None))
+    summary = (
+        f"{len(listing.dependencies)} pinned and {len(absent)} not here, of which this build needs {needed}"
+    )
+    summary += f" and perhaps some of {unknown} more." if unknown else "."
+    return "\n".join([*lines, summary + " `tf-refit deps --fetch` gets those." * bool(needed or unknown)])

@@ -1,0 +1,76 @@
+"""What the user adds to a build, or takes out of it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tfrefit.core.errors import nearest
+from tfrefit.core.settings import Settings
+from tfrefit.patching.model import Circumstance
+from tfrefit.plan.eras import Profile
+from tfrefit.plan.model import Notes, past_limit, refuse
+
+OPTIONAL_PARTS = ("aws", "gcp", "hdfs", "ignite", "kafka", "nccl")
+_LEVEL = re.compile(r"--(?:copt|cxxopt)[= ]+[\"']?[-/]O(\w*)")
+_MODE = re.compile(r"(?:--compilation_mode[= ]|(?<!\S)-c |--config[= ](?=dbg\b))\s*(\w+)")
+
+
+def lowered_optimisation(options: Iterable[str]) -> str:
+    """The mark for a wheel's name, such as o0. Empty at the usual optimisation or more."""
+    text = " ".join(options)
+    if levels := _LEVEL.findall(text):
+        return {"0": "o0", "d": "o0", "": "o1", "1": "o1", "g": "og"}.get(levels[-1], "")
+    return "o0" if _MODE.findall(text)[-1:] in (["dbg"], ["fastbuild"]) else ""
+
+
+def circumstances(options: Iterable[str], system_libs: Iterable[str]) -> frozenset[Circumstance]:
+    lowered = ["lowered-optimisation"] if lowered_optimisation(options) else []
+    return frozenset([*lowered, *(f"system-{name}" for name in system_libs)])
+
+
+def build_packages(profile: Profile, settings: Settings) -> tuple[str, ...]:
+    """Ours and the user's. For each package, the last to name it decides."""
+
+    def name(requirement: str) -> str:
+        return canonicalize_name(Requirement(requirement).name)
+
+    theirs = {name(requirement): requirement for requirement in settings.build_packages}
+    return (*(each for each in profile.build_packages if name(each) not in theirs), *theirs.values())
+
+
+def left_out(profile: Profile, settings: Settings) -> tuple[str, ...]:
+    """Those of --without that this tree has a switch for."""
+    switched_on_by_us = ("gcp", "hdfs") if "optional-features" in profile.traits else ()
+    return tuple(
+        part for part in settings.without if f"without-{part}" in profile.traits or part in switched_on_by_us
+    )
+
+
+def _choices(word: str, known: Iterable[str]) -> str:
+    guess = nearest(word, known)
+    return f"Did you mean {guess}?" if guess else f"Choose among {', '.join(known)}."
+
+
+def check_options(profile: Profile, settings: Settings) -> Notes:
+    notes, tensorflow, without = Notes(), f"TensorFlow {profile.version}", left_out(profile, settings)
+    for part in settings.without:
+        if part not in OPTIONAL_PARTS:
+            notes += refuse(f"--without {part} names no optional part.", _choices(part, OPTIONAL_PARTS))
+        elif part not in without:
+            notes += Notes(warnings=(f"--without {part} changes nothing: {tensorflow} has no such switch.",))
+    if "nccl" in settings.without and settings.nccl:
+        notes += refuse("--nccl and --without nccl contradict each other.", "Leave one of them out.")
+    if settings.system_libs and "system-libs" not in profile.traits:
+        notes += past_limit(f"{tensorflow} cannot use the system's libraries.", "Use --replace NAME=PATH.")
+    for name in settings.system_libs if profile.system_libs else ():
+        if name not in profile.system_libs:
+            cause = f"{tensorflow} cannot take {name} from the system."
+            notes += refuse(cause, _choices(name, profile.system_libs))
+    said = {"Left out": without, "Taken from the system": settings.system_libs}
+    return notes + Notes(
+        reasons=tuple(f"{verb}: {', '.join(names)}." for verb, names in said.items() if names)
+    )
