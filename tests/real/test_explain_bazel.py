@@ -11,8 +11,8 @@ from packaging.version import Version
 
 from sandbox import parts
 from support.logs import explain_text
+from tfrefit.releases import BazelNeed
 from tfrefit.source.bazel import obtain_bazel
-from tfrefit.source.model import BazelNeed
 
 RULES = """
 def _download(context):

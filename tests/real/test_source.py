@@ -11,10 +11,10 @@ from support.downloads import file_server
 from tfrefit.core.files import remove_tree
 from tfrefit.dependencies.pins import read_pins
 from tfrefit.dependencies.store import Store
+from tfrefit.releases import BazelNeed
 from tfrefit.source.bazel import obtain_bazel
 from tfrefit.source.directories import tree_sha256
 from tfrefit.source.fetch import fetch
-from tfrefit.source.model import BazelNeed
 
 
 def test_the_real_archive_survives_a_bad_connection_and_unpacks_as_tar_does():

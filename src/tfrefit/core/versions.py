@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterable
 from functools import cache, total_ordering
 
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from tfrefit.core.errors import RefitError
+
+_CLAUSE = re.compile(r"(>=|<=|==|!=|~=|<|>|=)?\s*v?([0-9]+(?:\.[0-9]+)*(?:\.\*)?)(?:[,\s]+|$)")
 
 
 @cache
@@ -56,10 +58,41 @@ def by_nearness(wanted: Version, releases: Iterable[Version]) -> list[Version]:
     return sorted(newest_first, key=distance)
 
 
+def parse_range(text: str) -> str:
+    """As PEP 440. `12` and `==12` mean every 12.x, and `<=12.4` includes 12.4.1."""
+    text = text.strip(" ,;").lower()
+    if text == "any":
+        return ""
+    if not text or _CLAUSE.sub("", text):
+        raise ValueError("write a version or a range, like `12.8` or `>=12.8, <13`, or `any`")
+    try:
+        clauses = ",".join(_clause(operator, version) for operator, version in _CLAUSE.findall(text))
+        SpecifierSet(clauses)
+    except (InvalidSpecifier, ValueError) as error:
+        raise ValueError("write a range like `>=12.8, <13`") from error
+    if clauses.count("==") > 1:
+        raise ValueError("no version is several at once; write a range like `>=12.8, <13`")
+    return clauses
+
+
+def _clause(operator: str, version: str) -> str:
+    if operator in ("", "=", "==", "!="):
+        return f"{'!=' if operator == '!=' else '=='}{version.removesuffix('.*')}.*"
+    if operator in ("<=", ">"):
+        *leading, last = version.split(".")
+        return ("<" if operator == "<=" else ">=") + ".".join([*leading, str(int(last) + 1)])
+    return operator + version
+
+
 @cache
-def within(version: Version, specifier: str) -> bool:
-    """Whether a PEP 440 range holds the version. A release candidate counts as its release."""
-    return SpecifierSet(specifier).contains(version.base_version)
+def _specifiers(span: str) -> SpecifierSet:
+    return SpecifierSet(parse_range(span or "any"))
+
+
+@cache
+def within(version: Version, span: str) -> bool:
+    """Whether the range holds the version; an empty one does. A release candidate counts as its release."""
+    return _specifiers(span).contains(version.base_version)
 
 
 @total_ordering

@@ -18,8 +18,8 @@ from tfrefit.plan.decide import decide
 from tfrefit.plan.installs import pairs_that_build, toolchain_for
 from tfrefit.plan.model import Recipe
 from tfrefit.plan.needs import needs_of
-from tfrefit.plan.releases import known_tags, latest_versions
 from tfrefit.plan.verdict import judge
+from tfrefit.releases import known_tags, latest_versions
 from tfrefit.wheel.model import Needs
 
 _MOST_TOOLCHAINS = 24

@@ -10,7 +10,7 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.home import typed_path
 from tfrefit.core.versions import parse_version, short, version_or_none
 from tfrefit.machine.snapshot import Snapshot
-from tfrefit.plan.releases import latest_versions
+from tfrefit.releases import latest_versions
 from tfrefit.wheel.inspection import inspect_wheel
 from tfrefit.wheel.model import Needs
 from tfrefit.wheel.official import official_needs

@@ -9,10 +9,11 @@ from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from tfrefit.core.errors import EXIT_FINDING, Problem, Refusal
-from tfrefit.core.versions import join_capabilities, parse_version, series
+from tfrefit.core.versions import join_capabilities, series
 from tfrefit.doctor.fit import Fit
 from tfrefit.fleet.fit import Offer, Opinion, Platform, Target, mismatch, official_opinion, opinion_on
 from tfrefit.plan.needs import needs_of_build
+from tfrefit.releases import version_of_tag
 from tfrefit.wheel.manifest import Manifest
 
 
@@ -34,7 +35,7 @@ class Match:
 
 
 def _release(manifest: Manifest) -> Version:
-    return parse_version(manifest.tag, "TensorFlow")
+    return version_of_tag(manifest.tag)
 
 
 def _match(manifest: Manifest, target: Target) -> Match:

@@ -19,7 +19,8 @@ from tfrefit.machine.model import Toolchain
 from tfrefit.plan.decide import decide
 from tfrefit.plan.hardware import choose_capabilities
 from tfrefit.plan.needs import needs_of
-from tfrefit.plan.verdict import judge, version_of_tag
+from tfrefit.plan.verdict import judge
+from tfrefit.releases import version_of_tag
 from tfrefit.wheel.model import Needs
 from tfrefit.wheel.official import libraries_for
 

@@ -20,8 +20,8 @@ from tfrefit.fleet.fit import Target, official_opinion, official_wheel
 from tfrefit.fleet.model import Absent, FleetPlan, Outcome, Placement, PlannedWheel
 from tfrefit.fleet.offers import Builds, Offers, Shortlist
 from tfrefit.plan.installs import toolchain_for
-from tfrefit.plan.releases import latest_versions, tag_of
 from tfrefit.plan.verdict import judge
+from tfrefit.releases import latest_versions, tag_of
 
 _ANOTHER_TOOLCHAIN_CURES = frozenset({"wrong-cuda", "wrong-cudnn", "cudnn-version"})
 _NO_BUILDER = Problem(

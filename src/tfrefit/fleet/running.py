@@ -15,8 +15,7 @@ from tfrefit.fleet.lab import Lab, is_snapshot_name, lab_of, read_lab, store_lab
 from tfrefit.fleet.model import FleetPlan
 from tfrefit.fleet.planning import plan_fleet
 from tfrefit.fleet.report import as_page
-from tfrefit.plan.releases import release_of
-from tfrefit.plan.verdict import version_of_tag
+from tfrefit.releases import release_of, version_of_tag
 
 
 @dataclass(frozen=True)

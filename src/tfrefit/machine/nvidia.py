@@ -18,7 +18,7 @@ _LIBRARY_FILE = re.compile(r"lib(\w+)\.so\.([0-9]+(?:\.[0-9]+)*)|([a-z]+)64_([0-
 
 
 @dataclass(frozen=True)
-class _Release:
+class _Toolkit:
     version: Version
     gcc: Version
     clang: Version
@@ -34,11 +34,12 @@ class _Span:
 
 @dataclass(frozen=True)
 class _Cuda:
-    releases: tuple[_Release, ...]
+    releases: tuple[_Toolkit, ...]
     major_drivers: dict[str, dict[str, Version]]
     suffixes: dict[str, dict[Version, str]]
     cudnn: dict[str, str]
     capabilities: dict[str, _Span]
+    first_clang: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def _cuda() -> _Cuda:
 
 
 @cache
-def _release(cuda: Version) -> _Release:
+def _release(cuda: Version) -> _Toolkit:
     """The release itself, else the last one before it, else the first."""
     releases = _cuda().releases
     return next((release for release in reversed(releases) if release.version <= series(cuda)), releases[0])
@@ -168,3 +169,7 @@ def capability_by_name(name: str) -> Capability | None:
     words = " ".join(re.sub(r"(?<=\d)(?=TI\b)|(?<=TX)(?=\d{3})", " ", name.upper()).split())
     entries = load_table("gpus", _Gpus).gpus
     return next((gpu.capability for gpu in entries if re.search(rf"\b(?:{gpu.pattern})\b", words)), None)
+
+
+def first_clang_for(capability: Capability) -> int:
+    return _cuda().first_clang.get(str(capability), 0)

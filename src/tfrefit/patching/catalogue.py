@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated
@@ -11,10 +11,9 @@ from typing import Annotated
 import msgspec
 import tomli
 
-from tfrefit.core.data import CONFIGS, PATCHES, load_table
-from tfrefit.core.errors import Limit, Problem, RefitError
+from tfrefit.core.data import CONFIGS, PATCHES
+from tfrefit.core.errors import RefitError
 from tfrefit.core.files import MIB, read_text
-from tfrefit.core.versions import short
 from tfrefit.patching.model import Combination, Cure, Edit
 from tfrefit.patching.patchfile import PatchFile, read_patch, read_ranges
 from tfrefit.patching.ranges import Ranges
@@ -53,18 +52,6 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
         if not all(option.startswith("--") for option in self.options):
             raise ValueError(f"each option of {name} must be one word, like --copt=-w")
         return Cure(name, self.symptom, self.why, self.evidence, self.dependency, self.options, self.edits)
-
-
-@dataclass(frozen=True)
-class _Break:
-    when: Ranges
-    cause: str
-    next_step: str
-
-
-@dataclass(frozen=True)
-class _Breaks:
-    breaks: tuple[_Break, ...]
 
 
 def _read_directory(directory: Path) -> dict[str, PatchFile]:
@@ -124,16 +111,3 @@ def select_cures(combination: Combination, user_dir: str | None) -> tuple[Cure, 
 
 def is_shipped(cure: Cure) -> bool:
     return any(cure == ours for _, ours in shipped_cures().values())
-
-
-def known_breaks(combination: Combination) -> tuple[Problem, ...]:
-    names = {
-        "tensorflow": combination.tensorflow,
-        "cuda": short(combination.cuda),
-        "cudnn": short(combination.cudnn),
-    }
-    return tuple(
-        Limit(known.cause.format_map(names), known.next_step)
-        for known in load_table("breaks", _Breaks).breaks
-        if known.when.hold(combination)
-    )

@@ -12,9 +12,10 @@ from typing import Any
 
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import MIB, read_text
+from tfrefit.core.versions import parse_range
 from tfrefit.patching.diffs import FileDiff, parse_diff
 from tfrefit.patching.model import Cure, Patch
-from tfrefit.patching.ranges import Ranges, parse_compilers, parse_range, parse_systems
+from tfrefit.patching.ranges import Ranges, parse_compilers, parse_systems
 
 PATCH_LIMIT = 8 * MIB
 _RANGES: dict[str, Callable[[str], Any]] = {

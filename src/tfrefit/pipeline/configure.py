@@ -30,7 +30,7 @@ from tfrefit.plan.decide import decide
 from tfrefit.plan.installs import toolchain_for
 from tfrefit.plan.model import Recipe
 from tfrefit.plan.paths import check_paths
-from tfrefit.plan.releases import known_tags
+from tfrefit.releases import known_tags
 from tfrefit.source.addresses import local_path
 from tfrefit.source.bazel import obtain_bazel
 from tfrefit.source.fetch import fetch, peek

@@ -13,10 +13,10 @@ from tfrefit.core.versions import Capability, short
 from tfrefit.machine import nvidia
 from tfrefit.machine.model import Compiler, Machine
 from tfrefit.plan.eras import Profile
-from tfrefit.plan.limits import check_limits, first_clang_for
+from tfrefit.plan.limits import check_limits
 from tfrefit.plan.model import CudaCompiler, Notes, past_limit, refuse
 from tfrefit.plan.paths import check_paths, forward_slashes
-from tfrefit.plan.releases import Tested
+from tfrefit.releases import Tested
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def _against_clang(compiler: Compiler, capabilities: tuple[Capability, ...], pro
     if "clang-config" not in profile.traits:
         return refuse(f"TensorFlow {profile.version} has no --config=cuda_clang.", "Use nvcc with gcc.")
     for capability in reversed(capabilities):
-        if compiler.version.major < (first := first_clang_for(capability)):
+        if compiler.version.major < (first := nvidia.first_clang_for(capability)):
             return past_limit(
                 f"{_program(compiler)} cannot compile kernels for compute capability {capability}.",
                 f"Install clang {first} or newer, or use nvcc with gcc.",

@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from tfrefit.core.errors import Refusal
 from tfrefit.core.settings import Settings
+from tfrefit.core.versions import series
 from tfrefit.machine.model import Toolchain
 from tfrefit.patching.model import Cure
 from tfrefit.plan import layout, options, remarks, windows
@@ -15,9 +16,9 @@ from tfrefit.plan.eras import Profile, profile_from_tables, profile_from_tree
 from tfrefit.plan.hardware import cpu_level
 from tfrefit.plan.model import Recipe, Verdict
 from tfrefit.plan.paths import forward_slashes
-from tfrefit.plan.releases import tag_of
 from tfrefit.plan.requirements import OLDEST_FOR_XLA
-from tfrefit.plan.verdict import Assessment, assess, best_release, version_of_tag
+from tfrefit.plan.verdict import Assessment, assess, best_release
+from tfrefit.releases import tag_of, version_of_tag
 from tfrefit.source.tree import Reader, tree_version
 
 _IMPORT_OUR_RC = "import %workspace%/.tf_configure.bazelrc"
@@ -28,7 +29,7 @@ def _local_version(toolchain: Toolchain, found: Assessment, settings: Settings, 
     """Like cu122.cudnn89.sm61.86.avx2."""
 
     def digits(version: Version) -> str:
-        return "".join(map(str, version.release[:2]))
+        return str(series(version)).replace(".", "")
 
     assert toolchain.cuda and toolchain.cudnn
     parts = [

@@ -7,7 +7,7 @@ import re
 from packaging.version import Version
 
 from tfrefit.core.versions import version_or_none, within
-from tfrefit.source.model import BazelNeed
+from tfrefit.releases import BazelNeed
 from tfrefit.source.tree import Reader
 
 _NUMBER = r"""['"](\d{1,4}(?:\.\d{1,4}){1,2})['"]"""
@@ -35,7 +35,7 @@ def bazel_need(read: Reader, listed: BazelNeed) -> BazelNeed:
     elif low and within(Version(low), listed.accepted):
         accepted = f">={low},{listed.accepted}"  # The tree sets no ceiling, and the table does.
     elif floor := Version(low) if low else pinned:
-        accepted = f">={floor.base_version},<{floor.major + 1}"
+        accepted = f">={floor.major}.{floor.minor}.{floor.micro},<{floor.major + 1}"
     else:
         return listed
     # 2.1.0-rc2 pins a Bazel that its own configure.py refuses.

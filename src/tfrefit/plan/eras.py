@@ -10,24 +10,12 @@ from functools import cache, lru_cache
 from packaging.version import Version
 
 from tfrefit.core.data import load_table
-from tfrefit.core.versions import short, within
+from tfrefit.core.versions import short
 from tfrefit.machine.model import OperatingSystem
 from tfrefit.plan import declared
 from tfrefit.plan.model import Packaging
-from tfrefit.plan.releases import Release, release_of
-from tfrefit.source.model import BazelNeed
+from tfrefit.releases import BazelNeed, Release, Scoped, bazel_of, release_of
 from tfrefit.source.tree import Reader
-
-
-@dataclass(frozen=True, kw_only=True)
-class Scoped:
-    """An entry of a table that holds for some releases, and perhaps for one system only."""
-
-    tensorflow: str
-    os: OperatingSystem | None = None
-
-    def covers(self, version: Version, os: OperatingSystem) -> bool:
-        return self.os in (None, os) and within(version, self.tensorflow)
 
 
 @dataclass(frozen=True)
@@ -89,6 +77,15 @@ class Profile:
     system_libs: tuple[str, ...]
     from_tree: bool = True
 
+    @property
+    def is_listed(self) -> bool:
+        return self.version.release[:2] == self.release.series.release
+
+    @property
+    def is_described(self) -> bool:
+        """Whether the table says how upstream built this series."""
+        return self.is_listed and bool(self.release.tested)
+
 
 def _holds(trait: _Trait, version: Version, os: OperatingSystem, read: Reader) -> bool:
     text = read(trait.file) if trait.file and trait.os in (None, os) else None
@@ -115,7 +112,7 @@ def profile_from_tree(version: Version, os: OperatingSystem, read: Reader) -> Pr
         era=next(era for era in table.era if era.covers(version, os)),
         traits=tuple(name for name, trait in table.trait.items() if _holds(trait, version, os, read)),
         pythons=declared.locked_pythons(read) or listed_pythons,
-        bazel=declared.bazel_need(read, release.bazel),
+        bazel=declared.bazel_need(read, bazel_of(release)),
         packaging=_packaging(table.packaging, version, os, read),
         build_packages=tuple(
             name for each in table.packages if each.covers(version, os) for name in each.requirements

@@ -13,8 +13,8 @@ from tfrefit.core.settings import Settings
 from tfrefit.machine.model import Toolchain
 from tfrefit.plan.compilers import describe
 from tfrefit.plan.model import Verdict
-from tfrefit.plan.releases import tag_of
 from tfrefit.plan.verdict import Assessment, best_release, survey
+from tfrefit.releases import tag_of
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from tfrefit.core.errors import Limit, Problem
 from tfrefit.core.versions import Capability
 from tfrefit.machine.model import Compiler, Component, CudaToolkit, OperatingSystem, Python
 from tfrefit.patching.model import Cure, Patch
-from tfrefit.source.model import BazelNeed
+from tfrefit.releases import BazelNeed
 
 CudaCompiler = Literal["nvcc", "clang"]
 

@@ -9,8 +9,8 @@ from tfrefit.core.versions import by_nearness, short
 from tfrefit.machine.model import Toolchain
 from tfrefit.plan.eras import Profile, profile_from_tables
 from tfrefit.plan.model import Notes, Verdict
-from tfrefit.plan.releases import latest_versions, tag_of
 from tfrefit.plan.verdict import Assessment, assess, possible_releases
+from tfrefit.releases import latest_versions, tag_of
 
 _MOST_OFFERED = 3
 _HERE = "with this toolchain and these settings"
@@ -68,15 +68,8 @@ def _cmake_warning(toolchain: Toolchain, settings: Settings, version: Version) -
 
 def on_release(toolchain: Toolchain, settings: Settings, profile: Profile) -> Notes:
     version, release, warnings = profile.version, profile.release, []
-    if short(version) != short(release.series):
-        warnings.append(
-            f"TensorFlow {version} is newer than tf-refit's tables, so it is built like {release.series}, "
-            "except where its own tree says otherwise."
-        )
-    elif version.micro not in release.patch_levels and not profile.from_tree:
-        warnings.append(
-            f"No release {version} is known; {release.series}.{release.patch_levels[-1]} is the last."
-        )
+    if profile.is_listed and not profile.from_tree and Version(version.base_version) not in release.versions:
+        warnings.append(f"No release {version} is known; {release.versions[-1]} is the last.")
     python = toolchain.machine.python
     if settings.snapshot and settings.python and python and settings.python != python.path:
         warnings.append(f"--python is ignored: the snapshot knows only {python.path} ({python.version}).")

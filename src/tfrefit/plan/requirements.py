@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from packaging.version import Version
-
 from tfrefit.core.settings import Settings
-from tfrefit.core.versions import Capability, short
+from tfrefit.core.versions import Capability, series
 from tfrefit.machine.model import Python, Toolchain
 from tfrefit.plan import hardware
 from tfrefit.plan.eras import Profile
 from tfrefit.plan.model import Notes, past_limit, refuse
 from tfrefit.plan.paths import check_paths
-from tfrefit.plan.releases import releases
 
 OLDEST_FOR_XLA = Capability(3, 5)
 
@@ -37,12 +34,12 @@ def _check_python(python: Python | None, profile: Profile) -> Notes:
     next_step = f"Name a Python {span} with --python, or build another release."
     if python is None:
         return refuse("No Python was found to build for.", next_step)
-    series, notes = Version(short(python.version)), Notes()
+    found, notes = series(python.version), Notes()
     # Only its own tree can say which Pythons a release newer than the table takes.
-    unknown = profile.version > Version(f"{releases()[-1].series}.999") and not profile.from_tree
-    if series not in profile.pythons and not (unknown and series > newest):
+    unknown = not (profile.is_listed or profile.from_tree)
+    if found not in profile.pythons and not (unknown and found > newest):
         notes = past_limit(
-            f"TensorFlow {profile.version} can be built for Python {span}, not {series}.", next_step
+            f"TensorFlow {profile.version} can be built for Python {span}, not {found}.", next_step
         )
     if "hermetic-python" in profile.traits:
         return notes  # The build fetches a Python of its own, and never names this one's headers.

@@ -8,10 +8,10 @@ from packaging.version import Version
 
 from tfrefit.core.errors import Problem, RefitError
 from tfrefit.core.settings import Settings
-from tfrefit.core.versions import Capability, parse_version, short
+from tfrefit.core.versions import Capability, series, short
 from tfrefit.machine.model import Component, CudaToolkit, Toolchain
 from tfrefit.patching.apply import has_work
-from tfrefit.patching.catalogue import is_shipped, known_breaks, select_cures
+from tfrefit.patching.catalogue import is_shipped, select_cures
 from tfrefit.patching.model import Combination, Cure
 from tfrefit.plan import hardware, windows
 from tfrefit.plan.compilers import Candidate, choose_compiler, describe, is_tested
@@ -19,8 +19,8 @@ from tfrefit.plan.eras import Profile, profile_from_tables
 from tfrefit.plan.limits import check_limits
 from tfrefit.plan.model import Notes, Verdict, refuse
 from tfrefit.plan.options import check_options, circumstances
-from tfrefit.plan.releases import latest_versions, tag_of
 from tfrefit.plan.requirements import check_machine, check_release
+from tfrefit.releases import latest_versions, table, tag_of, version_of_tag
 from tfrefit.source.tree import Reader
 
 
@@ -42,15 +42,15 @@ class Assessment:
 
 def _untested(cuda: CudaToolkit, cudnn: Component, chosen: Candidate, profile: Profile) -> tuple[str, ...]:
     tested = profile.release.tested.get(profile.os)
-    if not tested or short(profile.version) != short(profile.release.series):
-        return ("it is newer than tf-refit's tables",)
+    if not tested or not profile.is_described:
+        return ("tf-refit's tables do not say how upstream built it",)
     upstream = f"{tested.compiler} {tested.compiler_version}"
     if tested.compiler == "msvc":
         upstream = windows.studio_of(tested.compiler_version)
     differences = {
         "Bazel instead of CMake": tested.cmake,
         f"CUDA {short(cuda.version)} instead of {tested.cuda}": short(cuda.version) != short(tested.cuda),
-        f"cuDNN {'.'.join(map(str, cudnn.version.release[:2]))} instead of {tested.cudnn}": (
+        f"cuDNN {series(cudnn.version)} instead of {tested.cudnn}": (
             cudnn.version.release[: len(tested.cudnn.release)] != tested.cudnn.release
         ),
         f"{describe(chosen.compiler)} instead of {upstream}": not is_tested(chosen.compiler, tested),
@@ -70,6 +70,17 @@ def _source_limits(toolchain: Toolchain, capabilities: tuple[Capability, ...], p
     for capability in capabilities:
         notes += check_limits(version, os, "capability", str(capability))
     return notes
+
+
+def _undescribed(profile: Profile) -> Notes:
+    if profile.is_described:
+        return Notes()
+    like = max(each.series for each in table().release if each.tested)
+    doubt = (
+        f"TensorFlow {profile.version} is newer than tf-refit's tables of builds: it is built like {like}, "
+        "except where its own tree says otherwise."
+    )
+    return Notes(doubts=(doubt,))
 
 
 def _needed_cures(combination: Combination, settings: Settings) -> tuple[tuple[Cure, ...], Notes]:
@@ -117,11 +128,11 @@ def assess(
         )
         cures, cure_notes = _needed_cures(combination, settings)
         cures = tuple(cure for cure in cures if cure.dependency or not read or has_work(cure, read))
-        limits += chosen.limits + Notes(problems=known_breaks(combination))
+        limits += chosen.limits
         untested = _untested(cuda, cudnn, chosen, profile)
     notes = unsupported + check_machine(toolchain, capabilities) + gpu_notes + cpu_notes + compiler_notes
     notes += cure_notes + _waived(limits, cures, settings) + check_options(profile, settings)
-    notes += check_release(toolchain, settings, capabilities, profile)
+    notes += _undescribed(profile) + check_release(toolchain, settings, capabilities, profile)
     if machine.os == "windows":
         notes += windows.check_tools(machine, chosen.compiler if chosen else None, profile)
     is_forced = settings.force and bool(notes.limits)
@@ -162,14 +173,6 @@ def best_release(toolchain: Toolchain, settings: Settings) -> Version:
     os = toolchain.machine.os
     native = [each for each in assessed if not windows.check_release(profile_from_tables(each, os)).problems]
     return min(native, key=lambda each: (len(assessed[each].problems), len(assessed[each].notes.doubts)))
-
-
-def version_of_tag(tag: str) -> Version:
-    """2.14 is 2.14.0, and a vendor's suffix is dropped."""
-    version = parse_version(tag, "TensorFlow")
-    if len(version.release) > 3 or version.epoch:
-        raise RefitError(f"{tag!r} is not a version of TensorFlow.", "Write three numbers, like 2.14.1.")
-    return Version(tag_of(version))
 
 
 def judge(toolchain: Toolchain, settings: Settings) -> Assessment:

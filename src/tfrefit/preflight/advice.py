@@ -6,8 +6,9 @@ from pathlib import Path
 
 from tfrefit.build.plan import Plan
 from tfrefit.explain.logs import explain_file
-from tfrefit.patching.catalogue import known_breaks, select_cures
+from tfrefit.patching.catalogue import select_cures
 from tfrefit.patching.model import Combination
+from tfrefit.plan.limits import known_breaks
 from tfrefit.plan.options import circumstances
 
 _LINES_SHOWN = 3
@@ -25,7 +26,7 @@ def describe_failure(plan: Plan, log: Path, output: str) -> str:
     )
     applied = {each.name for each in recipe.patches} | {each.name for each in recipe.cures}
     left_out = [cure.name for cure in select_cures(combination, None) if cure.name not in applied]
-    if breaks := known_breaks(combination):
+    if breaks := known_breaks(recipe):
         causes += [problem.cause for problem in breaks]
         steps = [problem.next_step for problem in breaks]
     elif left_out:

@@ -17,11 +17,12 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.home import Area
 from tfrefit.core.versions import within
 from tfrefit.core.zips import DAMAGE, ZipKind, open_zip
+from tfrefit.releases import BazelNeed
 from tfrefit.source import limits
 from tfrefit.source.addresses import NotFound, bazel_urls, defaults
 from tfrefit.source.bazel_install import examine, real_bazel, startable
 from tfrefit.source.download import download
-from tfrefit.source.model import Bazel, BazelNeed
+from tfrefit.source.model import Bazel
 from tfrefit.source.sealed import is_intact, sealed
 
 _PROGRAM = "bazel.exe" if os.name == "nt" else "bazel"

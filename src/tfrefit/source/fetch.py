@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from packaging.version import Version
+
 from tfrefit.core.console import say
 from tfrefit.core.documents import fingerprint
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import human_size, locked, remove_tree, sha256_of
 from tfrefit.core.home import Area
 from tfrefit.core.stamps import remembered_digest
+from tfrefit.releases import near_tags, tag_of, version_of_tag
 from tfrefit.source import git, limits
 from tfrefit.source.addresses import local_path, shown, source_urls, without_credentials
 from tfrefit.source.archives import extract
@@ -21,8 +24,20 @@ from tfrefit.source.download import WrongHash, download
 from tfrefit.source.model import SourceTree
 from tfrefit.source.records import Record, changed_since_first_use, load_record, record_path, save_record
 from tfrefit.source.sealed import is_intact, sealed
-from tfrefit.source.tags import canonical_tag, check_tag, near_tags
 from tfrefit.source.tree import Reader, archive_reader, reader, tree_version
+
+
+def _spelt(tag: str | None) -> str | None:
+    return tag_of(version_of_tag(tag)) if tag else None
+
+
+def _check_tag(tag: str | None, version: Version, origin: object) -> None:
+    """Newer trees do not record that they are a release candidate, so a plain number fits its candidates."""
+    if tag and (Version(tag).release != version.release or version.pre not in (None, Version(tag).pre)):
+        raise RefitError(
+            f"{origin} holds TensorFlow {version}, not {tag}.",
+            f"Use the source of {tag}, or ask for the tag {tag_of(version)}.",
+        )
 
 
 def _tree_path(sha256: str) -> Path:
@@ -31,7 +46,7 @@ def _tree_path(sha256: str) -> Path:
 
 def _checked(tag: str | None, sha256: str, origin: str) -> SourceTree:
     version = tree_version(reader(_tree_path(sha256)), origin)
-    check_tag(tag, version, origin)
+    _check_tag(tag, version, origin)
     return SourceTree(_tree_path(sha256), version, sha256, origin)
 
 
@@ -53,7 +68,7 @@ def _from_archive(tag: str | None, archive: Path, sha256: str, origin: str) -> S
 
 
 def _from_directory(tag: str | None, directory: Path) -> SourceTree:
-    check_tag(tag, tree_version(reader(directory), directory), directory)
+    _check_tag(tag, tree_version(reader(directory), directory), directory)
     sha256 = remembered_digest(directory, entries(directory, checkout=True), lambda: tree_sha256(directory))
 
     def fill(draft: Path) -> None:
@@ -144,7 +159,7 @@ def fetch(
     tag: str | None, source: str | None, *, mirror: str | None = None, known_tags: Sequence[str] = ()
 ) -> SourceTree:
     """With both a tag and a source, the source must hold that tag."""
-    tag = canonical_tag(tag, known_tags) if tag else None
+    tag = _spelt(tag)
     if not source:
         if not tag:
             raise RefitError("No source is named.", "Give --tag, like v2.14.1, or --source.")
@@ -179,13 +194,9 @@ def _reader_at_hand(tag: str | None, source: str) -> Reader | None:
 
 def peek(tag: str | None, source: str | None) -> Reader | None:
     """A reader of the tree's files, if they can be had without downloading or writing anything."""
+    tag = _spelt(tag)
     if not source:
-        try:
-            tag = tag and canonical_tag(tag)
-        except RefitError:
-            return None  # Left to a caller that knows which tags to offer instead.
         return _recorded_reader(tag) if tag else None
-    tag = canonical_tag(tag) if tag else None
     if read := _reader_at_hand(tag, source):
-        check_tag(tag, tree_version(read, shown(source)), shown(source))
+        _check_tag(tag, tree_version(read, shown(source)), shown(source))
     return read

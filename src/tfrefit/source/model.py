@@ -20,12 +20,6 @@ class SourceTree:
 
 
 @dataclass(frozen=True)
-class BazelNeed:
-    preferred: Version
-    accepted: str  # A PEP 440 range.
-
-
-@dataclass(frozen=True)
 class Bazel:
     path: Path
     version: Version

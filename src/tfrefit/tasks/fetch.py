@@ -19,7 +19,7 @@ def fetch(
     from tfrefit.core.console import result
     from tfrefit.core.documents import to_json, to_plain
     from tfrefit.core.settings import load_settings
-    from tfrefit.plan.releases import known_tags
+    from tfrefit.releases import known_tags
     from tfrefit.source.fetch import fetch as fetch_source
 
     settings = load_settings({"tag": tag, "source": source, "source_mirror": source_mirror}, config)

@@ -32,18 +32,18 @@ def which(
     from tfrefit.core.errors import RefitError
     from tfrefit.core.process import pasteable
     from tfrefit.core.settings import load_settings
-    from tfrefit.core.versions import parse_version
     from tfrefit.fleet.fit import Target
     from tfrefit.fleet.matching import best_match
     from tfrefit.machine.resolve import resolve
     from tfrefit.machine.snapshot import snapshot_for
     from tfrefit.publish.catalogue import install_arguments, notes_on_pip, read_catalogue
+    from tfrefit.releases import version_of_tag
 
     if not index:
         raise RefitError("No index to look in.", "Give --index the directory or URL that was published to.")
     settings = load_settings({"snapshot": snapshot, "python": python, "tag": tag}, config)
     machine = resolve(facts := snapshot_for(settings))
-    entries = read_catalogue(index, parse_version(settings.tag, "TensorFlow") if settings.tag else None)
+    entries = read_catalogue(index, version_of_tag(settings.tag) if settings.tag else None)
     match = best_match(Target(machine.name, facts, machine), [entry.manifest for entry in entries])
     entry = next((entry for entry in entries if entry.manifest is match.manifest), None)
 

@@ -1,51 +1,23 @@
-"""The official GPU wheels on PyPI, from configs/official.toml."""
+"""The official GPU wheels on PyPI: what each asks of a machine."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
 from functools import cache
 
 from packaging.version import Version
 
-from tfrefit.core.data import load_table
-from tfrefit.core.versions import Capability, short, within
+from tfrefit.core.versions import short, within
 from tfrefit.machine.model import OperatingSystem
 from tfrefit.machine.nvidia import cudnn_file, library_file, ships
+from tfrefit.releases import OfficialWheel, official_wheels, table
 from tfrefit.wheel.model import DRIVER, NeededLibrary, Needs
 
 
-@dataclass(frozen=True)
-class Row:
-    os: OperatingSystem
-    name: str
-    read: tuple[Version, ...]  # The releases whose real wheels gave this row.
-    releases: Mapping[Version, str]  # Those that the row stands for, and their Pythons.
-    cuda: Version
-    cudnn: Version
-    sass: tuple[Capability, ...]
-    ptx: tuple[Capability, ...]
-    at_import: tuple[str, ...] = ()
-    cpu_flags: tuple[str, ...] = ()
-    glibc: Version | None = None
-    glibcxx: Version | None = None
-    pip_libraries: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class _Table:
-    on_demand: Mapping[str, str]
-    wheels: tuple[Row, ...]
-
-
-def rows(os: OperatingSystem) -> list[Row]:
-    return [row for row in load_table("official", _Table).wheels if row.os == os]
-
-
 @cache
-def _nearest_row(version: Version, os: OperatingSystem) -> Row:
+def _nearest_row(version: Version, os: OperatingSystem) -> OfficialWheel:
     """The row of this release, else of the one before it in its line, else of the nearest line."""
-    by_release = {release: row for row in rows(os) for release in row.releases}
+    by_release = {release: row for row in official_wheels(os) for release in row.releases}
     line = [release for release in by_release if short(release) == short(version)] or list(by_release)
     base = Version(version.base_version)
     return by_release[max((release for release in line if release <= base), default=min(line))]
@@ -53,8 +25,8 @@ def _nearest_row(version: Version, os: OperatingSystem) -> Row:
 
 def on_demand_names(tensorflow: Version, cuda: Version) -> list[str]:
     """What TensorFlow opens by name before it uses a GPU, unless its binaries import it."""
-    table = load_table("official", _Table).on_demand
-    names = (name for name, releases in table.items() if within(tensorflow, releases))
+    known = table().on_demand
+    names = (name for name, releases in known.items() if within(tensorflow, releases))
     return [name for name in names if name == "cudnn" or ships(name, cuda)]
 
 
@@ -79,7 +51,7 @@ def libraries_for(
     return _libraries(_nearest_row(tensorflow, os).at_import, tensorflow, os, cuda, cudnn)
 
 
-def _pythons(row: Row, version: Version) -> tuple[Version, ...]:
+def _pythons(row: OfficialWheel, version: Version) -> tuple[Version, ...]:
     listed = max((release for release in row.releases if release <= version), default=min(row.releases))
     return tuple(map(Version, row.releases[listed].split()))
 
@@ -114,7 +86,7 @@ def official_needs(version: Version, os: OperatingSystem, python: Version | None
 @cache
 def _worth_offering(os: OperatingSystem) -> tuple[Needs, ...]:
     offered = []
-    for row in rows(os):
+    for row in official_wheels(os):
         served: set[Version] = set()
         for release in sorted(row.releases, reverse=True):
             needs = official_needs(release, os)

@@ -15,7 +15,7 @@ from tfrefit.fleet.report import as_document
 from tfrefit.machine.choose import choose
 from tfrefit.plan.decide import decide
 from tfrefit.plan.needs import needs_of
-from tfrefit.plan.releases import latest_versions, tag_of
+from tfrefit.releases import latest_versions, tag_of
 from tfrefit.wheel.official import official_needs
 
 

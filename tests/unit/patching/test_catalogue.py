@@ -6,7 +6,7 @@ from packaging.version import Version
 from tfrefit.core.errors import RefitError
 from tfrefit.machine.model import Compiler
 from tfrefit.patching.apply import apply_patches
-from tfrefit.patching.catalogue import known_breaks, select_cures, shipped_patches
+from tfrefit.patching.catalogue import select_cures, shipped_patches
 from tfrefit.patching.model import Combination
 from tfrefit.patching.patchfile import PATCH_LIMIT, read_patch
 
@@ -42,12 +42,6 @@ def test_each_of_ours_says_what_it_is_for_and_how_it_was_verified():
     for file in shipped_patches().values():
         assert file.ranges.tensorflow and file.ranges.os
         assert "pre-flight" in file.verified and "no symptom" not in file.patch.symptom
-
-
-def test_known_breaks_name_the_versions():
-    assert known_breaks(combination()) == ()
-    cudnn, cuda = known_breaks(combination(cuda="13.1.80", cudnn="9.3.0"))
-    assert "2.14.1" in cudnn.cause and "cuDNN 9.3" in cudnn.cause and "CUDA 13.1" in cuda.cause
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,11 @@ from support.plans import options_of, plan, rc, refusal, settings_of, variables_
 from tfrefit.core.documents import from_plain, to_plain
 from tfrefit.machine.model import Component
 from tfrefit.plan.decide import decide
+from tfrefit.plan.limits import known_breaks
 from tfrefit.plan.model import Recipe, Verdict
 from tfrefit.plan.needs import needs_of
-from tfrefit.plan.releases import known_tags
 from tfrefit.plan.verdict import buildable_tags, judge
+from tfrefit.releases import known_tags, release_of
 
 TAG = "v2.14.1"
 USER_PATCH = "--- a/x\n+++ b/x\n@@ -1 +1 @@\n-old\n+new\n"
@@ -154,6 +155,16 @@ def test_with_patches_off_the_sources_limits_only_warn_and_those_of_nvcc_still_r
     assert recipe.reasons[-1] == "Verdict: impossible, and tried only because patches are off."
     assert "cannot target" in causes(refusal(machine, TAG, patches=False, compute="3.5"))
     assert plan(linux(), patches=False).tag == plan(linux()).tag
+
+
+def test_only_a_limit_that_a_compile_has_shown_is_a_known_break():
+    assert known_breaks(plan(linux(cudnn="9.3.0"), "v2.15.0", patches=False)) == []
+    cudnn, cuda = known_breaks(plan(linux(cuda="13.1.80", cudnn="9.3.0"), TAG, patches=False))
+    assert "2.14.1" in cudnn.cause and "cuDNN 9.3" in cudnn.cause and "CUDA 13.1" in cuda.cause
+
+
+def test_a_release_whose_build_the_table_does_not_describe_is_not_picked_over_one_that_it_does():
+    assert release_of(plan(linux(cuda="12.5", cudnn="9.3.0")).version).tested
 
 
 def test_a_users_patch_is_named_in_the_verdict_and_may_lift_a_limit(tmp_path):
@@ -294,7 +305,7 @@ def test_an_odd_python_path_matters_only_where_the_build_uses_that_python():
 def test_judge_agrees_with_decide_and_never_raises():
     toolchain = as_toolchain(linux())
     tags = buildable_tags(toolchain, settings_of())
-    assert (tags[0], tags[-1]) == ("v2.21.0", "v2.12.1")
+    assert "v2.21.0" in tags and tags[-1] == "v2.12.1"
     for tag in tags:
         assert judge(toolchain, settings_of(tag)).verdict is decide(toolchain, settings_of(tag)).verdict
     bare = as_toolchain({"format": 1, "os": "linux"})

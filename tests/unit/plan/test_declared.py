@@ -1,12 +1,13 @@
 """What the fetched tree declares outranks the tables."""
 
 import pytest
+from packaging.version import Version
 
 from support.machines import linux
 from support.plans import options_of, plan, rc, refusal
 from tfrefit.core.errors import RefitError
 from tfrefit.plan.declared import bazel_need
-from tfrefit.plan.releases import releases
+from tfrefit.releases import release_of
 
 BUILD = "tensorflow/tools/pip_package/BUILD"
 MODERN = {"cuda": "12.5", "cudnn": "9.3.0"}
@@ -34,7 +35,7 @@ def numbered(version, files=()):
     ],
 )
 def test_bazel(series, pinned, configure, preferred, accepted):
-    listed = next(release.bazel for release in releases() if str(release.series) == series)
+    listed = release_of(Version(series)).bazel
     need = bazel_need({".bazelversion": pinned, "configure.py": configure}.get, listed)
     assert (str(need.preferred), need.accepted) == (preferred, accepted)
 
@@ -80,7 +81,7 @@ def test_a_tree_from_before_the_move_to_hermetic_cuda_is_configured_the_old_way(
     assert (recipe.merges, recipe.rc_imports) == ({}, ())
 
 
-@pytest.mark.parametrize("tag", ["v2.30.0", "3.0.0"])
+@pytest.mark.parametrize("tag", ["v99.0.0", "99.1"])
 def test_a_tag_newer_than_the_table_uses_the_last_era_with_a_warning(tag):
     recipe = plan(linux(python="3.15.0", **MODERN), tag)
     assert (recipe.era, recipe.verdict.value) == ("hermetic-cuda", "expected to work")

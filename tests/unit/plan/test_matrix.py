@@ -2,7 +2,7 @@ import json
 
 from support.cli import tf_refit
 from support.machines import linux, save, windows
-from tfrefit.plan.releases import latest_versions
+from tfrefit.releases import latest_versions
 
 
 def test_json_has_every_series_and_the_pick(tmp_path):

@@ -11,8 +11,8 @@ from support.downloads import sha256
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import remove_tree
 from tfrefit.core.home import Area
+from tfrefit.releases import BazelNeed
 from tfrefit.source.bazel import obtain_bazel
-from tfrefit.source.model import BazelNeed
 
 NEED = BazelNeed(Version("6.1.0"), ">=6.1.0,<7")
 BINARY = "bazel-6.1.0-linux-x86_64"

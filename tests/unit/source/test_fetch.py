@@ -13,11 +13,11 @@ from support.cli import TF_REFIT, tf_refit
 from support.downloads import read_tree, sha256, source_files, tar_bytes, write_tree
 from tfrefit.core.errors import RefitError
 from tfrefit.core.home import Area
+from tfrefit.releases import tag_of, version_of_tag
 from tfrefit.source import fetch as fetching
 from tfrefit.source.fetch import fetch, peek
 from tfrefit.source.git import git_source, run_git
 from tfrefit.source.records import record_path
-from tfrefit.source.tags import canonical_tag
 from tfrefit.source.tree import tree_version
 
 TAG, PATH = "v2.14.1", "/v2.14.1.tar.gz"
@@ -111,7 +111,7 @@ def test_hard_linking_is_not_an_alteration(mirror, tmp_path):
     assert (fetch(TAG, None, mirror=mirror).path / "WORKSPACE").samefile(tmp_path / "link")
 
 
-@pytest.mark.parametrize("tag", ["v2.14.7", "2.14", "tf-2.14.1"])
+@pytest.mark.parametrize("tag", ["v2.14.7", "tf-2.14.1"])
 def test_an_unknown_tag_lists_near_ones(mirror, tag):
     with pytest.raises(RefitError, match=r"nearest known tags are v2\.14\.1, v2\.14\.0, v2\.1[35]") as caught:
         fetch(tag, None, mirror=mirror, known_tags=KNOWN)
@@ -214,7 +214,7 @@ def test_a_candidate_is_not_its_release(tmp_path):
 
 
 def test_tag_spellings():
-    tags = [canonical_tag(text) for text in (" V2.14.1 ", "2.15.0RC1", "v2.0.0-beta1")]
+    tags = [tag_of(version_of_tag(text)) for text in (" V2.14.1 ", "2.15.0RC1", "v2.0.0-beta1")]
     assert tags == ["v2.14.1", "v2.15.0-rc1", "v2.0.0-beta1"]
 
 

@@ -3,27 +3,29 @@ from packaging.version import Version
 
 from tfrefit.core.versions import join_capabilities, short
 from tfrefit.machine.nvidia import can_target
-from tfrefit.wheel.official import built_alike, libraries_for, official_needs, official_releases, rows
+from tfrefit.releases import latest_versions, official_wheels
+from tfrefit.wheel.official import built_alike, libraries_for, official_needs, official_releases
 
 
 def needs_of(version, os="linux", python=None):
     return official_needs(Version(version), os, python and Version(python))
 
 
-@pytest.mark.parametrize(("os", "last"), [("linux", 22), ("windows", 10)])
-def test_every_line_is_there_newest_first(os, last):
-    lines = [f"1.{minor}" for minor in range(4, 16)] + [f"2.{minor}" for minor in range(last + 1)]
-    assert list(dict.fromkeys(short(needs.version) for needs in official_releases(os))) == lines[::-1]
+@pytest.mark.parametrize(("os", "end"), [("linux", "99"), ("windows", "2.11")])
+def test_every_line_is_there_newest_first(os, end):
+    lines = [short(version) for version in latest_versions() if version < Version(end)]
+    assert list(dict.fromkeys(short(needs.version) for needs in official_releases(os))) == lines
+    assert lines[-13:] == ["2.0", *(f"1.{minor}" for minor in range(15, 3, -1))]
 
 
 @pytest.mark.parametrize("os", ["linux", "windows"])
 def test_each_row_was_read_from_one_of_its_releases_and_fits_nvidias_tables(os):
-    for row in rows(os):
+    for row in official_wheels(os):
         assert row.read and set(row.read) <= set(row.releases)
         assert all(can_target(row.cuda, capability) for capability in (*row.sass, *row.ptx))
 
 
-@pytest.mark.parametrize(("version", "os"), [("2.11.0", "windows"), ("1.3.0", "linux"), ("3.0.0", "linux")])
+@pytest.mark.parametrize(("version", "os"), [("2.11.0", "windows"), ("1.3.0", "linux"), ("99.0.0", "linux")])
 def test_a_line_without_a_gpu_wheel_has_no_needs(version, os):
     assert needs_of(version, os) is None
 
