@@ -6,10 +6,13 @@ from pathlib import Path
 from sandbox.debian import debian_source
 from sandbox.store import conda_env, part, pypi_wheel
 from tfrefit.source.archives import extract
+from tfrefit.source.download import download
 
 TAG = "v2.14.1"
 SOURCE_SHA256 = "9dfff0627def4e999f66a80d0fb57fd0651d12d525dcd67d6c24f1e9bca72b93"
 SKYLIB_SHA256 = "b22f0f38d9a1ac565fce8a43df3d284f6b8e5e8775bda54b5cb687bed46b6ea4"
+OLD_BAZEL = "0.26.1"
+OLD_BAZEL_SHA256 = "178e02ced40dce5d3957a71d5ce8b19b2eb436ce53a2eb037700639dc32bc5e5"
 CUDA_PACKAGES = (
     "cuda-nvcc", "cuda-cudart-dev", "cuda-cupti-dev", "cuda-nvml-dev", "cuda-driver-dev", "cuda-cuobjdump",
     "libcublas-dev", "libcufft-dev", "libcurand-dev", "libcusolver-dev", "libcusparse-dev",
@@ -33,7 +36,19 @@ def python() -> Path:
     return conda_env("python-3.11", "python=3.11", size="0.2 GB") / "bin" / "python"
 
 
+def _old_bazel(directory: Path) -> None:
+    """conda-forge has none this old. The Bazel team published it on npm."""
+    address = f"https://registry.npmjs.org/@bazel/bazel-linux_x64/-/bazel-linux_x64-{OLD_BAZEL}.tgz"
+    archive = directory.with_name(f"{directory.name}.tgz")
+    download([address], archive, sha256=OLD_BAZEL_SHA256)
+    _unpack(archive, directory)
+    archive.unlink()
+    next(directory.glob("bazel-*")).rename(directory / "bazel").chmod(0o755)
+
+
 def bazel(version: str = "6.5.0") -> Path:
+    if version == OLD_BAZEL:
+        return part(f"bazel-{version}", _old_bazel, size="40 MB") / "bazel"
     return conda_env(f"bazel-{version}", f"bazel={version}", size="0.7 GB") / "bin" / "bazel"
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import re
+import subprocess
 import tarfile
 import threading
 from collections import defaultdict
@@ -31,6 +32,14 @@ def write_tree(root, files):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
     return root
+
+
+def commit_all(root):
+    """Makes the directory a git repository, and returns its one commit."""
+    git = ["git", "-C", root, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
+        subprocess.run([*git, *step], check=True)
+    return subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
 
 
 def read_tree(root):

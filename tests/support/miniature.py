@@ -12,8 +12,12 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from sandbox import parts
 from support.cli import CHECKOUT
 
-# Release -> its Bazel, the Bazel that conda-forge has for it, and how it makes a wheel.
-RELEASES = {"2.14.1": ("6.1.0", "6.5.0", "script"), "2.20.0": ("7.4.1", "7.7.1", "wheel")}
+# Release -> its Bazel, the nearest that can be had, and how it makes a wheel.
+RELEASES = {
+    "1.15.5": ("0.26.1", "0.26.1", "script"),
+    "2.14.1": ("6.1.0", "6.5.0", "script"),
+    "2.20.0": ("7.4.1", "7.7.1", "wheel"),
+}
 
 
 def _built_in(*rules):
@@ -68,6 +72,10 @@ def make_tree(tree, served, url, version="2.14.1", hook=""):
     header.parent.mkdir(parents=True)
     numbers = zip(("MAJOR", "MINOR", "PATCH"), version.split("."), strict=True)
     header.write_text("".join(f"#define TF_{part}_VERSION {number}\n" for part, number in numbers))
+    if version.startswith("1."):  # Its Bazel has no --repo_env, and its Python is not hermetic.
+        rc = (tree / ".bazelrc").read_text().replace("--repo_env", "--action_env")
+        (tree / ".bazelrc").write_text(rc + "build --action_env TF_PYTHON_VERSION=3.11\n")
+        (tree / "requirements_lock_3_11.txt").unlink()
     if packer == "wheel":
         with (tree / ".bazelrc").open("a") as rc:
             rc.write("common --noenable_bzlmod\nbuild:cuda_wheel --define=cuda_wheel=true\n")

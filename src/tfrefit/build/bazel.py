@@ -117,7 +117,12 @@ def run_bazel(
             show(line)
             watch(line)
 
-        return stream(command, log, on_line, cwd=plan.workspace, env=build_variables(plan))
+        try:
+            return stream(command, log, on_line, cwd=plan.workspace, env=build_variables(plan))
+        finally:
+            # Bazel's own copies of the log show the secrets that ours masks.
+            for copy in [*plan.output_base.glob("command.log"), *plan.output_base.glob("java.log*")]:
+                copy.unlink(missing_ok=True)
 
 
 def require_same_toolchain(plan: Plan) -> None:

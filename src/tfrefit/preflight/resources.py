@@ -14,10 +14,10 @@ from tfrefit.core.console import warn
 from tfrefit.core.files import GIB, human_size
 from tfrefit.core.home import home
 from tfrefit.machine import collector
-from tfrefit.preflight.table import Appetite, table
+from tfrefit.preflight.table import Resources, table
 
 
-def _appetite(plan: Plan) -> Appetite:
+def _resources(plan: Plan) -> Resources:
     whole = not plan.rehearsal and (plan.workspace / table().whole_tree_marker).is_file()
     return table().full_build if whole else table().small_build
 
@@ -55,7 +55,7 @@ def _existing(path: Path) -> Path:
 
 
 def check_disk(plan: Plan) -> Check:
-    room = _appetite(plan).disk
+    room = _resources(plan).disk
     # A build that is being continued already holds some of what it needs.
     least = table().small_build.disk.least if (plan.output_base / "execroot").exists() else room.least
     output, cache = _existing(plan.output_base), _existing(home())
@@ -84,7 +84,7 @@ def check_disk(plan: Plan) -> Check:
 
 
 def check_memory(plan: Plan, jobs: int) -> Check:
-    memory, room = collector.usable_memory(), _appetite(plan).memory
+    memory, room = collector.usable_memory(), _resources(plan).memory
     if not memory:
         return Check("memory", Status.NOT_RUN, "this system does not say how much it has")
     if memory < room.least * GIB:

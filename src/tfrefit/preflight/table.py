@@ -19,7 +19,7 @@ class Room:
 
 
 @dataclass(frozen=True)
-class Appetite:
+class Resources:
     disk: Room
     memory: Room
 
@@ -55,8 +55,8 @@ class Sources:
 @dataclass(frozen=True)
 class Table:
     whole_tree_marker: str
-    full_build: Appetite
-    small_build: Appetite
+    full_build: Resources
+    small_build: Resources
     network_filesystems: tuple[str, ...]
     sources: tuple[Sources, ...]
 

@@ -7,7 +7,7 @@ architectures=()
 for capability in ${CAPABILITIES//,/ }; do
   number=${capability//[^0-9]/}
   architectures+=("-gencode=arch=compute_$number,code=sm_$number")
-  [[ $capability != compute_* ]] || architectures+=("-gencode=arch=compute_$number,code=compute_$number")
+  [[ $capability == sm_* ]] || architectures+=("-gencode=arch=compute_$number,code=compute_$number")
 done
 "$(readlink -f "$CUDA/bin/nvcc")" -ccbin "$COMPILER" "${architectures[@]}" -I"$(dirname "$3")" \
   -shared -Xcompiler -fPIC -Xlinker -s -cudart none "$4" -o "$5"

@@ -7,6 +7,7 @@ from packaging.version import Version
 from support import machines, plans
 from tfrefit.build import workspace
 from tfrefit.build.environment import build_variables
+from tfrefit.build.packing import manifest_of
 from tfrefit.build.plan import Plan
 from tfrefit.build.receipt import finished_wheel, save_receipt
 from tfrefit.core.errors import RefitError
@@ -88,3 +89,34 @@ def test_a_stored_plan_comes_back_whole_and_a_damaged_one_says_what_to_do(plan, 
     stored.write_text(stored.read_text()[:500])
     with pytest.raises(RefitError, match="configure` again"):
         state.current_plan()
+
+
+class TestOwnOptions:
+    OPTIONS = "# mine\nbuild --copt=-O1 \\\n --copt=-include=header.h\ntest --test_output=all\n"
+
+    @pytest.fixture(autouse=True)
+    def written(self, plan):
+        workspace.configure_workspace(plan)
+        write_file(plan.workspace / ".bazelrc.user", self.OPTIONS)
+
+    def test_they_outlive_a_workspace_that_is_set_aside(self, plan):
+        write_file(plan.workspace / "a" / "kernel.cc", "my own edit")
+        workspace.prepare_to_build(plan)
+        assert (plan.workspace / ".bazelrc.user").read_text() == self.OPTIONS
+
+    def test_they_go_along_to_another_workspace_and_overwrite_nothing(self, plan):
+        other = replace(plan, toolchain_digest="another")
+        workspace.configure_workspace(other)
+        write_file(other.workspace / ".bazelrc.user", "build --older")
+        workspace.carry_own_options(plan, other)
+        assert other.own_options == plan.own_options != ()
+        assert (other.workspace / ".bazelrc.user.old").read_text() == "build --older"
+
+    def test_we_import_them_where_the_tree_does_not(self, plan):
+        workspace.prepare_to_build(plan)
+        assert (plan.workspace / workspace.RC_NAME).read_text().endswith("import %workspace%/.bazelrc.user\n")
+
+    def test_the_manifest_and_the_name_show_those_that_applied(self, plan):
+        manifest = manifest_of(plan)
+        assert manifest.flags[-1].split() == ["build", "--copt=-O1", "--copt=-include=header.h"]
+        assert manifest.variant == f"{plan.recipe.local_version}.o1"
