@@ -14,10 +14,9 @@ from tfrefit.core.console import say
 from tfrefit.core.errors import RefitError
 from tfrefit.core.settings import load_settings
 from tfrefit.core.versions import parse_capabilities
-from tfrefit.machine.choose import choose
 from tfrefit.machine.resolve import resolve
 from tfrefit.machine.snapshot import snapshot_for
-from tfrefit.plan.verdict import judge
+from tfrefit.plan.choice import judge
 from tfrefit.source.fetch import fetch
 
 COMPUTE_WITHOUT_GPU = "6.1,8.6"
@@ -31,7 +30,7 @@ def toolchain_settings() -> dict[str, object]:
         say(f"There is no GPU here, so the rehearsal compiles for {COMPUTE_WITHOUT_GPU}.")
         chosen["compute"] = COMPUTE_WITHOUT_GPU
         settings = replace(settings, compute=parse_capabilities(COMPUTE_WITHOUT_GPU))
-    if problems := judge(choose(machine, settings), settings).problems:
+    if problems := judge(machine, settings.request).problems:
         say(f"This machine's toolchain cannot build {parts.TAG}: {problems[0].cause}")
         say(f"Using a sandbox CUDA 12.2 and cuDNN 8.9 (3.6 GB) in {ROOT}")
         chosen["cuda"] = chosen["cudnn"] = parts.cuda()

@@ -11,9 +11,10 @@ import pytest
 from sandbox import parts
 from sandbox.store import conda_env
 from support.cli import tf_refit
-from support.plans import lines_of, options_of, settings_of, variables_of
+from support.plans import lines_of, options_of, request_of, variables_of
 from support.rehearsal import architectures, rehearsal_flags
 from tfrefit.core.process import run, run_or_fail
+from tfrefit.core.settings import Settings
 from tfrefit.machine.choose import choose
 from tfrefit.machine.resolve import resolve
 from tfrefit.machine.snapshot import snapshot_for
@@ -44,7 +45,7 @@ ONLY_OURS = {
 
 @pytest.fixture(scope="module")
 def toolchain():
-    settings = settings_of(cuda=str(parts.cuda()), cudnn=str(parts.cuda()), python=str(parts.python()))
+    settings = Settings(cuda=str(parts.cuda()), cudnn=str(parts.cuda()), python=str(parts.python()))
     found = choose(resolve(snapshot_for(settings)), settings)
     machine = replace(found.machine, env={"LD_LIBRARY_PATH": "/opt/some/lib"}, cpu_flags=("sse4_2", "avx"))
     return replace(found, machine=machine)
@@ -55,8 +56,16 @@ def places(tmp_path):
     return Places(str(parts.python()), str(tmp_path), str(tmp_path / "tools"), str(tmp_path / "links"))
 
 
+def named(toolchain):
+    return {"cuda": toolchain.cuda.root, "cudnn": toolchain.cudnn.root}
+
+
 def real_recipe(toolchain):
-    return decide(toolchain, settings_of(compute="6.1,8.6"), reader(parts.source_tree()))
+    return decide(
+        toolchain.machine,
+        request_of(source="the tree", **named(toolchain), compute="6.1,8.6"),
+        reader(parts.source_tree()),
+    )
 
 
 def find_cuda_config(variables):
@@ -121,7 +130,9 @@ def test_configure_py_agrees_on_every_setting(toolchain, places, tmp_path):
 
 
 def test_the_real_tree_declares_what_the_tables_say(toolchain):
-    assert real_recipe(toolchain) == decide(toolchain, settings_of(parts.TAG, compute="6.1,8.6"))
+    assert real_recipe(toolchain) == decide(
+        toolchain.machine, request_of(parts.TAG, **named(toolchain), compute="6.1,8.6")
+    )
 
 
 def test_bazel_reads_awkward_words_as_our_model_does(toolchain, tmp_path):
@@ -156,7 +167,7 @@ def test_bazel_reads_awkward_words_as_our_model_does(toolchain, tmp_path):
 
 
 def test_nvcc_compiles_through_the_links_for_hermetic_cuda(toolchain, places, tmp_path):
-    recipe = decide(toolchain, settings_of("v2.18.1", compute="8.6"))
+    recipe = decide(toolchain.machine, request_of("v2.18.1", **named(toolchain), compute="8.6"))
     make_links(recipe, places)
     variables = variables_of(render_bazelrc(recipe, places))
     cuda, cudnn = Path(variables["LOCAL_CUDA_PATH"]), Path(variables["LOCAL_CUDNN_PATH"])

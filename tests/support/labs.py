@@ -3,7 +3,7 @@
 import random
 
 from support import machines
-from tfrefit.core.settings import Settings
+from tfrefit.core.request import Request
 from tfrefit.fleet.lab import lab_of
 from tfrefit.fleet.planning import plan_fleet
 
@@ -43,6 +43,6 @@ def random_lab(seed, size, pythons=("3.9.18", "3.10.12", "3.11.7")):
     return [random_machine(chance, f"gpu{number}", pythons) for number in range(size)]
 
 
-def plan_for(snapshots, tag="v2.14.1", **settings):
+def plan_for(snapshots, tag="v2.14.1", **request):
     lab = lab_of({snapshot["name"]: machines.as_snapshot(snapshot) for snapshot in snapshots})
-    return plan_fleet(lab.targets, lab.absent, Settings(tag=tag, **settings))
+    return plan_fleet(lab.targets, lab.absent, Request(tag=tag, **request))

@@ -2,9 +2,9 @@
 
 import pytest
 
-from support.machines import as_toolchain
+from support.machines import as_machine
 from tfrefit.core.errors import Refusal
-from tfrefit.core.settings import Settings
+from tfrefit.core.request import Request
 from tfrefit.core.versions import parse_capabilities
 from tfrefit.plan.bazelrc import render_bazelrc
 from tfrefit.plan.decide import decide
@@ -14,14 +14,14 @@ PLACES = Places("/own/env/bin/python", "/own/env/site-packages", "/own/tools", "
 _TAKE_A_VALUE = ("--action_env", "--host_action_env", "--repo_env", "--define", "--config")
 
 
-def settings_of(tag=None, compute="", **choices):
-    return Settings(tag=tag, compute=parse_capabilities(compute), **choices)
+def request_of(tag=None, compute="", **choices):
+    return Request(tag=tag, compute=parse_capabilities(compute), **choices)
 
 
 def plan(snapshot, tag=None, *, tree=None, **choices):
     """`tree` maps the fetched tree's paths to their text."""
-    settings = settings_of(tag, **choices)
-    return decide(as_toolchain(snapshot, settings), settings, tree.get if tree is not None else None)
+    request = request_of(tag, **choices)
+    return decide(as_machine(snapshot), request, tree.get if tree is not None else None)
 
 
 def refusal(snapshot, tag=None, **choices):

@@ -9,7 +9,7 @@ from packaging.version import Version
 import tfrefit
 from support.cli import CHECKOUT, tf_refit
 from support.downloads import source_files, write_tree
-from support.machines import linux, save
+from support.machines import add_cuda, add_cudnn, linux, save
 from tfrefit.core.versions import within
 from tfrefit.patching.patchfile import read_patch
 from tfrefit.wheel.official import official_releases
@@ -77,3 +77,36 @@ def test_a_range_means_the_same_in_a_patch_and_in_the_tables(tmp_path, span, hol
     (tmp_path / "mine.patch").write_text(f"CUDA: {span}\n{DIFF}")
     assert within(Version("12.4.1"), read_patch(tmp_path / "mine.patch").ranges.cuda) is holds
     assert within(Version("12.4.1"), span) is holds
+
+
+def two_cudas():
+    machine = linux(python="3.10.12", compilers=["gcc 9.4.0"])
+    add_cudnn(machine, "8.1.1", add_cuda(machine, "11.2"))
+    return machine
+
+
+def test_matrix_judges_a_release_with_the_toolchain_that_configure_takes(tmp_path):
+    flags = ["--snapshot", save(two_cudas(), tmp_path)]
+    assert "tested upstream" in tf_refit("configure", *flags, "--tag", "2.10.1", "--dry-run", code=0).stderr
+    (row,) = (line for line in tf_refit("matrix", *flags).stdout.splitlines() if line.startswith("v2.10.1"))
+    assert "tested upstream" in row and "CUDA 11.2" in row
+
+
+def test_a_source_without_a_tag_gets_the_toolchain_that_its_tag_would(tmp_path):
+    tree = write_tree(tmp_path / "tree", source_files("2.10.1"))
+    flags = ["--snapshot", save(two_cudas(), tmp_path), "--source", tree, "--dry-run"]
+    assert 'TF_CUDA_VERSION="11.2"' in tf_refit("configure", *flags, code=0).stdout
+
+
+def test_the_command_that_fleet_prints_carries_the_settings_that_it_planned_with(tmp_path):
+    for folder in ("lab", "patches", "elsewhere"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "patches" / "mine.patch").write_text(DIFF)
+    settings = 'xla = false\npatch_dir = "patches"\nbazel_options = ["--copt=-O1"]\nwithout = "nccl"\n'
+    (tmp_path / "tf-refit.toml").write_text(settings)
+    snapshot = save(linux(), tmp_path / "lab")
+    (wheel,) = answer("fleet", "--machines", "lab", "--tag", "2.14.1", cwd=tmp_path)["wheels"]
+    flags = ["--snapshot", snapshot, "--dry-run"]
+    printed = tf_refit(*wheel["command"][1:-2], *flags, cwd=tmp_path / "elsewhere", code=0)
+    assert printed.stdout == tf_refit("configure", "--tag", "2.14.1", *flags, cwd=tmp_path, code=0).stdout
+    assert "needs patches: mine" in printed.stderr and wheel["variant"].endswith(".noxla.o1")

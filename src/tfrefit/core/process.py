@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -32,16 +33,18 @@ class Finished:
         return self.stdout + self.stderr
 
 
-def _windows_word(word: str) -> str:
-    if set(word).isdisjoint("<>|&^"):
-        return subprocess.list2cmdline([word])
-    # The shell would act on these, and list2cmdline quotes only a word with a space.
-    return subprocess.list2cmdline([f" {word}"]).replace(" ", "", 1)
+def cmd_word(word: str) -> str:
+    """For cmd.exe. list2cmdline serves programs, and leaves & , ; ( ) bare for the shell to act on."""
+    if re.fullmatch(r"[\w.:\\/=+-]+", word):
+        return word
+    # cmd.exe expands %NAME% even inside quotes, but not across a ^.
+    inside = re.sub(r'(\\+)(?=["%]|$)', r"\1\1", word).replace('"', '""').replace("%", '"^%"')
+    return f'"{inside}"'
 
 
 def pasteable(command: Command, *, windows: bool = os.name == "nt") -> str:
     words = [str(word) for word in command]
-    return redact(" ".join(map(_windows_word, words)) if windows else shlex.join(words))
+    return redact(" ".join(map(cmd_word, words)) if windows else shlex.join(words))
 
 
 def _stop(child: subprocess.Popen[bytes]) -> None:

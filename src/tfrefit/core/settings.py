@@ -15,7 +15,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from tfrefit.core.errors import Problem, RefitError, Refusal, nearest
 from tfrefit.core.files import MIB, read_text
-from tfrefit.core.versions import Capability, parse_capabilities, split_list
+from tfrefit.core.request import Request, flag_of
+from tfrefit.core.versions import parse_capabilities, split_list
 
 CONFIG_FORMAT = 1
 DEFAULT_CONFIG = Path("tf-refit.toml")
@@ -32,44 +33,40 @@ _TRUTH = {
 
 
 @dataclass(frozen=True)
-class Settings:
-    """None leaves the choice to detection. docs/reference.md describes each one."""
+class Settings(Request):
+    """The request, and where and how to carry it out. docs/reference.md describes each one."""
 
-    tag: str | None = None
-    source: str | None = None
     source_mirror: str | None = None
     snapshot: str | None = None
-    cuda: str | None = None
-    cudnn: str | None = None
-    nccl: str | None = None
-    tensorrt: str | None = None
-    python: str | None = None
-    compiler: str | None = None
-    cuda_compiler: str | None = None
-    compute: tuple[Capability, ...] = ()
-    cpu_flags: tuple[str, ...] | None = None
-    xla: bool | None = None
-    patches: bool = True
-    patch_dir: str | None = None
-    rehearse: bool = False
     rules: str | None = None
     headers: str | None = None
     bazel: str | None = None
     bazel_mirror: str | None = None
-    output_root: str | None = None
     remote_cache: str | None = None
     remote_executor: str | None = None
     offline: str | None = None
     jobs: int | None = None
     out: str | None = None
-    force: bool = False
-    bazel_options: tuple[str, ...] = ()
-    build_packages: tuple[str, ...] = ()
-    without: tuple[str, ...] = ()
-    system_libs: tuple[str, ...] = ()
-    replace: tuple[str, ...] = ()  # NAME=PATH
     distdir: tuple[str, ...] = ()
     git_mirror: tuple[str, ...] = ()
+
+    @property
+    def request(self) -> Request:
+        """All that the planner is told. It means the same in any directory."""
+        return Request(
+            **{each.name: _anchored(each.name, getattr(self, each.name)) for each in fields(Request)}
+        )
+
+
+def _anchored(name: str, value: Any) -> Any:
+    """A setting's value, with the paths in it made absolute."""
+    if name == "replace":
+        pairs = (each.split("=", 1) for each in value)
+        return tuple(f"{dependency}={os.path.abspath(path)}" for dependency, path in pairs)
+    if not isinstance(value, str) or PureWindowsPath(value).anchor:
+        return value
+    is_path = name in _PATHS or (name == "source" and os.path.exists(value))
+    return os.path.abspath(value) if is_path else value
 
 
 def parse_truth(text: str) -> bool:
@@ -248,11 +245,6 @@ def config_file(config: str | None) -> Path | None:
     """The one that is named by a flag or a variable, or else the usual one if it is there."""
     config = config or os.environ.get("TFREFIT_CONFIG", "").strip()
     return Path(config or DEFAULT_CONFIG) if config or DEFAULT_CONFIG.is_file() else None
-
-
-def flag_of(setting: str) -> str:
-    singular = setting.removesuffix("s") if setting in _REPEATABLE else setting
-    return "--" + singular.replace("_", "-")
 
 
 def load_settings(flags: Mapping[str, object], config: str | None = None) -> Settings:

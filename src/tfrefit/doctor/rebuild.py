@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from itertools import islice
 
 from packaging.version import Version
 
-from tfrefit.core.settings import Settings
-from tfrefit.core.versions import by_nearness, join_capabilities, short
+from tfrefit.core.request import Request
+from tfrefit.core.versions import by_nearness, short
 from tfrefit.doctor import shell
 from tfrefit.doctor.fit import Examination, examine
 from tfrefit.doctor.model import CURED_BY_HAND, Finding, Remedy
-from tfrefit.machine.model import Machine, Toolchain
+from tfrefit.machine.model import Machine
 from tfrefit.machine.snapshot import Snapshot
-from tfrefit.plan.decide import decide
-from tfrefit.plan.installs import pairs_that_build, toolchain_for
+from tfrefit.plan.choice import command_for, judge, toolchains_for
+from tfrefit.plan.decide import recipe_of
+from tfrefit.plan.eras import profile_from_tables
 from tfrefit.plan.model import Recipe
 from tfrefit.plan.needs import needs_of
-from tfrefit.plan.verdict import judge
-from tfrefit.releases import known_tags, latest_versions
+from tfrefit.plan.verdict import assess
+from tfrefit.releases import known_tags, latest_versions, tag_of, version_of_tag
 from tfrefit.wheel.model import Needs
 
 _MOST_TOOLCHAINS = 24
@@ -29,14 +29,12 @@ def _tags(wanted: Version) -> list[str]:
     """The wanted release, then the last of each series, nearest first."""
     latest = by_nearness(wanted, latest_versions())
     own = f"v{wanted.base_version}"
-    return list(dict.fromkeys([own] * (own in known_tags()) + [f"v{version}" for version in latest]))
+    return list(dict.fromkeys([own] * (own in known_tags()) + list(map(tag_of, latest))))
 
 
-def _remedy(settings: Settings, recipe: Recipe, seen: Examination, wanted: Needs) -> Remedy:
+def _remedy(recipe: Recipe, seen: Examination, wanted: Needs, machine: Machine) -> Remedy:
     os = recipe.os
-    flags = ["--tag", recipe.tag, "--cuda", str(settings.cuda), "--cudnn", str(settings.cudnn)]
-    flags += ["--compute", join_capabilities(recipe.capabilities), "--python", recipe.python.path]
-    script = shell.command(["tf-refit", "configure", *flags, "build", "test"], os)
+    script = shell.command(command_for(Request(), recipe, machine), os)
     is_same = short(recipe.version) == short(wanted.version)
     sentences = [
         f"Rebuild {recipe.version}{'' if is_same else ', the nearest release that can be built here,'} for "
@@ -49,13 +47,13 @@ def _remedy(settings: Settings, recipe: Recipe, seen: Examination, wanted: Needs
     return Remedy("rebuild", " ".join(filter(None, sentences)), *script.variants, str(recipe.version))
 
 
-def _refusal(toolchain: Toolchain, settings: Settings) -> list[str]:
-    problems = judge(toolchain, settings).problems
+def _refusal(machine: Machine, tag: str) -> list[str]:
+    problems = judge(machine, Request(tag=tag)).problems
     if not problems:
         return []
-    more = f" `tf-refit configure --tag {settings.tag} --dry-run` lists all {len(problems)} obstacles."
+    more = f" `tf-refit configure --tag {tag} --dry-run` lists all {len(problems)} obstacles."
     first = problems[0]
-    return [f"Building {settings.tag} here: {first.cause}{more if problems[1:] else ' ' + first.next_step}"]
+    return [f"Building {tag} here: {first.cause}{more if problems[1:] else ' ' + first.next_step}"]
 
 
 def rebuild_remedy(
@@ -67,16 +65,16 @@ def rebuild_remedy(
     if not troubles:
         return None, useless
     tags = _tags(wanted.version)
-    toolchains = list(islice(pairs_that_build(machine), _MOST_TOOLCHAINS))
-    refusal = _refusal(toolchain_for(machine, Settings(tag=tags[0])), Settings(tag=tags[0]))
+    toolchains = list(islice(toolchains_for(machine, Request()), _MOST_TOOLCHAINS))
+    refusal = _refusal(machine, tags[0])
     for tag in tags:
-        candidates = []
-        for settings, toolchain in toolchains:
-            if not judge(toolchain, replace(settings, tag=tag)).problems:
-                recipe = decide(toolchain, replace(settings, tag=tag))
-                candidates.append((settings, recipe, examine(needs_of(recipe), snapshot, machine)))
-        helpful = [one for one in candidates if troubles - {obstacle.kind for obstacle in one[2].obstacles}]
+        request, profile = Request(tag=tag), profile_from_tables(version_of_tag(tag), machine.os)
+        assessed = (assess(toolchain, request, profile) for toolchain in toolchains)
+        recipes = [recipe_of(found, request) for found in assessed if not found.problems]
+        candidates = [(recipe, examine(needs_of(recipe), snapshot, machine)) for recipe in recipes]
+        helpful = [one for one in candidates if troubles - {obstacle.kind for obstacle in one[1].obstacles}]
         if helpful:
-            best = min(helpful, key=lambda one: len(one[2].obstacles))
-            return _remedy(*best, wanted), [] if tag == tags[0] else refusal
+            # That of `configure` comes first, and loses only to one whose wheel would meet less trouble.
+            best = min(helpful, key=lambda one: len(one[1].obstacles))
+            return _remedy(*best, wanted, machine), [] if tag == tags[0] else refusal
     return None, useless if troubles == {"driver-too-old"} else refusal or useless

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tfrefit.core.process import cmd_word
 from tfrefit.doctor.fit import Examination
 from tfrefit.machine.model import OperatingSystem
 
@@ -25,24 +26,12 @@ class Script:
         return self.lines, self.powershell if self.powershell != self.lines else ()
 
 
-def _inside_cmd_quotes(text: str) -> str:
-    # No Windows path holds a quote. cmd.exe expands %NAME% even inside quotes, but not across a ^.
-    return text.replace('"', "").replace("%", '"^%"')
-
-
-def _cmd_word(word: str) -> str:
-    # list2cmdline serves programs, and leaves & , ; ( ) bare for the shell to act on.
-    if re.fullmatch(r"[\w.:\\/=+-]+", word):
-        return word
-    return '"' + re.sub(r'(\\+)(?="|$)', r"\1\1", _inside_cmd_quotes(word)) + '"'
-
-
 def _powershell_text(text: str) -> str:
     return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", text) + "'"
 
 
 def _powershell_word(word: str) -> str:
-    return _powershell_text(word) if re.search('[$`%"\u201c-\u201e]', word) else _cmd_word(word)
+    return _powershell_text(word) if re.search('[$`%"\u201c-\u201e]', word) else cmd_word(word)
 
 
 def command(words: Sequence[str], os: OperatingSystem) -> Script:
@@ -50,7 +39,7 @@ def command(words: Sequence[str], os: OperatingSystem) -> Script:
         return Script((shlex.join(words),))
     powershell = " ".join(map(_powershell_word, words))
     call = "& " if powershell[0] in "'\"" else ""
-    return Script((" ".join(map(_cmd_word, words)),), (call + powershell,))
+    return Script((" ".join(map(cmd_word, words)),), (call + powershell,))
 
 
 def path_fix(seen: Examination, os: OperatingSystem) -> Script:

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
-from tfrefit.core.settings import Settings
-from tfrefit.core.versions import Capability, join_capabilities, series
+from tfrefit.core.request import Request
+from tfrefit.core.versions import Capability, series
 from tfrefit.fleet.fit import Offer, Platform, Target
 from tfrefit.machine.model import Machine, Toolchain
-from tfrefit.plan.decide import decide
-from tfrefit.plan.installs import toolchain_for
+from tfrefit.plan.choice import judge
+from tfrefit.plan.decide import recipe_of
 from tfrefit.plan.model import Recipe
+from tfrefit.plan.verdict import Assessment, assess
 
 
 @dataclass(frozen=True)
@@ -33,19 +34,19 @@ class Builder:
 
 
 def builders_on(name: str, machine: Machine) -> Iterator[Builder]:
-    """Each whole CUDA with each whole cuDNN, GPU or none. `toolchain_of` says which pairs a release uses."""
+    """Each whole CUDA with each whole cuDNN, GPU or none. `assessment_of` says which pairs a release uses."""
     for cuda, cudnn in product(machine.toolkits, machine.cudnns):
         if not (cuda.lacks or cudnn.lacks):
             offer = Offer(Platform.of(machine), series(cuda.version), series(cudnn.version), machine.glibc)
             yield Builder(name, Toolchain(machine, cuda, cudnn), offer)
 
 
-def toolchain_of(builder: Builder, settings: Settings) -> Toolchain | None:
-    """What `configure` chooses there, given the builder's CUDA. None if that is another pair."""
+def assessment_of(builder: Builder, request: Request) -> Assessment | None:
+    """What `configure` finds there, given the builder's CUDA. None if it takes another pair."""
     pair = builder.toolchain
     assert pair.cuda
-    chosen = toolchain_for(pair.machine, replace(settings, cuda=settings.cuda or pair.cuda.root))
-    return chosen if (chosen.cuda, chosen.cudnn) == (pair.cuda, pair.cudnn) else None
+    found = judge(pair.machine, replace(request, cuda=request.cuda or pair.cuda.root))
+    return found if (found.toolchain.cuda, found.toolchain.cudnn) == (pair.cuda, pair.cudnn) else None
 
 
 def capabilities_of(targets: Iterable[Target]) -> tuple[Capability, ...]:
@@ -57,18 +58,10 @@ def common_cpu_flags(targets: Sequence[Target]) -> frozenset[str]:
     return frozenset.intersection(*map(frozenset, {target.machine.cpu_flags or () for target in targets}))
 
 
-def recipe_for(toolchain: Toolchain, targets: Sequence[Target], settings: Settings) -> Recipe:
+def recipe_for(found: Assessment, targets: Sequence[Target], request: Request) -> Recipe:
     """For all the targets' GPUs. The builder's CPU flags count too, since it runs what it compiles."""
-    flags = tuple(sorted(common_cpu_flags(targets).intersection(toolchain.machine.cpu_flags or ())))
-    toolchain = replace(toolchain, machine=replace(toolchain.machine, cpu_flags=flags, gpus=()))
-    return decide(toolchain, replace(settings, compute=capabilities_of(targets), cpu_flags=None))
-
-
-def command_for(recipe: Recipe) -> list[str]:
-    """Makes and tests this wheel, on its builder."""
-    return [
-        *("tf-refit", "configure", "--tag", recipe.tag),
-        *("--cuda", recipe.cuda.root, "--cudnn", recipe.cudnn.root, "--python", recipe.python.path),
-        *("--compute", join_capabilities(recipe.capabilities)),
-        *("--cpu-flags", ",".join(recipe.cpu_flags) or "none", "build", "test"),
-    ]
+    machine = found.toolchain.machine
+    flags = tuple(sorted(common_cpu_flags(targets).intersection(machine.cpu_flags or ())))
+    toolchain = replace(found.toolchain, machine=replace(machine, cpu_flags=flags, gpus=()))
+    request = replace(request, compute=capabilities_of(targets), cpu_flags=None)
+    return recipe_of(assess(toolchain, request, found.profile), request)

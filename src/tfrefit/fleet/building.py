@@ -8,20 +8,22 @@ from dataclasses import replace
 
 from tfrefit.core.checks import Status, failures
 from tfrefit.core.console import say
-from tfrefit.core.errors import RefitError, Refusal
+from tfrefit.core.errors import RefitError
+from tfrefit.core.request import Request
 from tfrefit.core.settings import Settings
-from tfrefit.fleet.builders import Builder, builders_on, capabilities_of, recipe_for, toolchain_of
+from tfrefit.fleet.builders import Builder, assessment_of, builders_on, capabilities_of, recipe_for
 from tfrefit.fleet.fit import Platform, mismatch, opinion_on
 from tfrefit.fleet.model import Built, FleetPlan, PlannedWheel, counted
-from tfrefit.machine.model import Machine, Toolchain
+from tfrefit.machine.model import Machine
 from tfrefit.machine.resolve import resolve
 from tfrefit.machine.snapshot import snapshot_for
 from tfrefit.pipeline.build import build
 from tfrefit.pipeline.configure import configure
 from tfrefit.pipeline.test import test
-from tfrefit.plan.installs import toolchain_for
+from tfrefit.plan.choice import judge, pinned
 from tfrefit.plan.model import Recipe
 from tfrefit.plan.needs import needs_of
+from tfrefit.plan.verdict import Assessment
 from tfrefit.verify.record import load_record
 
 
@@ -38,14 +40,13 @@ def _this_host(wheel: PlannedWheel, settings: Settings) -> Machine:
     return machine
 
 
-def _recipe_with(builder: Builder, toolchain: Toolchain, wheel: PlannedWheel, settings: Settings) -> Recipe:
+def _recipe_with(builder: Builder, found: Assessment, wheel: PlannedWheel, request: Request) -> Recipe:
     for target in wheel.targets:
         if obstacle := mismatch(builder.offer, target, "This host has"):
             raise _CannotBuildHere(obstacle)
-    try:
-        recipe = recipe_for(toolchain, wheel.targets, settings)
-    except Refusal as refusal:
-        raise _CannotBuildHere(" ".join(problem.cause for problem in refusal.problems)) from refusal
+    if found.problems:
+        raise _CannotBuildHere(" ".join(problem.cause for problem in found.problems))
+    recipe = recipe_for(found, wheel.targets, request)
     for target in wheel.targets:
         opinion = opinion_on(needs_of(recipe), target)
         if opinion.fit < opinion_on(needs_of(wheel.recipe), target).fit:
@@ -55,23 +56,18 @@ def _recipe_with(builder: Builder, toolchain: Toolchain, wheel: PlannedWheel, se
 
 def settings_for(wheel: PlannedWheel, host: Machine, settings: Settings) -> Settings:
     """What makes this host build a wheel that serves all the planned wheel's machines."""
-    settings = replace(settings, compute=capabilities_of(wheel.targets), cpu_flags=())
+    request = replace(settings.request, compute=capabilities_of(wheel.targets), cpu_flags=())
     obstacles = []
     for builder in builders_on(host.name, host):
-        if not (toolchain := toolchain_of(builder, settings)):
+        if not (found := assessment_of(builder, request)):
             continue
         try:
-            recipe = _recipe_with(builder, toolchain, wheel, settings)
+            recipe = _recipe_with(builder, found, wheel, request)
         except _CannotBuildHere as obstacle:
             obstacles.append(str(obstacle))
             continue
-        return replace(
-            settings,
-            cuda=settings.cuda or recipe.cuda.root,
-            python=recipe.python.path,
-            cpu_flags=recipe.cpu_flags,
-        )
-    obstacles = obstacles or [problem.cause for problem in toolchain_for(host, settings).problems]
+        return replace(settings, **vars(pinned(request, recipe, host)))
+    obstacles = obstacles or [problem.cause for problem in judge(host, request).toolchain.problems]
     raise _CannotBuildHere(" ".join(dict.fromkeys(obstacles)))
 
 

@@ -47,6 +47,7 @@ class PlannedWheel:
     targets: tuple[Target, ...]
     builders: tuple[Builder, ...]
     doubts: tuple[str, ...]  # Why this release may not compile on that toolchain.
+    command: tuple[str, ...]  # Makes and tests it, on the first builder.
 
     @cached_property
     def builder_names(self) -> tuple[str, ...]:

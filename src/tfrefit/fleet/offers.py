@@ -8,18 +8,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from tfrefit.core.settings import Settings
+from tfrefit.core.request import Request
 from tfrefit.core.versions import Capability
 from tfrefit.doctor.fit import Fit
 from tfrefit.doctor.installs import cuda_serves, cudnn_serves
-from tfrefit.fleet.builders import Builder, builders_on, toolchain_of
+from tfrefit.fleet.builders import Builder, assessment_of, builders_on
 from tfrefit.fleet.cover import bits
 from tfrefit.fleet.fit import RULES, Demand, Offer, Opinion, Platform, Target, opinion_on
 from tfrefit.machine.model import Toolchain
-from tfrefit.plan.decide import decide
+from tfrefit.plan.decide import recipe_of
+from tfrefit.plan.eras import profile_from_tables
 from tfrefit.plan.hardware import choose_capabilities
 from tfrefit.plan.needs import needs_of
-from tfrefit.plan.verdict import judge
+from tfrefit.plan.verdict import Assessment, assess
 from tfrefit.releases import version_of_tag
 from tfrefit.wheel.model import Needs
 from tfrefit.wheel.official import libraries_for
@@ -61,10 +62,10 @@ class Offers:
 class Builds:
     """What the offers come to for one release. Each is judged only when a machine asks for it."""
 
-    def __init__(self, offers: Offers, settings: Settings) -> None:
-        assert settings.tag
-        self.offers, self.settings = offers, replace(settings, cpu_flags=())
-        self.release = version_of_tag(settings.tag)
+    def __init__(self, offers: Offers, request: Request) -> None:
+        assert request.tag
+        self.offers, self.request = offers, replace(request, cpu_flags=())
+        self.release = version_of_tag(request.tag)
         self.open = sum(offers.on_platform.values())  # Those not yet known to fail whatever the GPU.
         self._confirmed = 0
         self._as_demanding: dict[int, int] = {}
@@ -72,8 +73,9 @@ class Builds:
 
     def _builds_for_some_gpu(self, toolchain: Toolchain) -> bool:
         machine = replace(toolchain.machine, gpus=())
-        no_gpu = choose_capabilities(machine, self.settings)[1].problems
-        return set(judge(replace(toolchain, machine=machine), self.settings).problems) <= set(no_gpu)
+        no_gpu = choose_capabilities(machine, self.request)[1].problems
+        profile = profile_from_tables(self.release, machine.os)
+        return set(assess(replace(toolchain, machine=machine), self.request, profile).problems) <= set(no_gpu)
 
     def any_open(self, among: int) -> bool:
         """Whether one of these offers can build this release at all."""
@@ -86,19 +88,19 @@ class Builds:
             self.open &= ~(1 << number)
         return False
 
-    def able(self, number: int, capabilities: Capabilities) -> Iterator[tuple[Toolchain, list[Builder]]]:
+    def able(self, number: int, capabilities: Capabilities) -> Iterator[tuple[Assessment, list[Builder]]]:
         """The groups of like builders that can make this offer's wheel for these GPUs."""
-        settings = replace(self.settings, compute=capabilities)
+        request = replace(self.request, compute=capabilities)
         for group in self.offers.builders[number]:
-            if (toolchain := toolchain_of(group[0], settings)) and not judge(toolchain, settings).problems:
-                yield toolchain, group
+            if (found := assessment_of(group[0], request)) and not found.problems:
+                yield found, group
 
     def needs(self, number: int, capabilities: Capabilities) -> Needs | None:
         """Of an offer's wheel for these GPUs. None if the release cannot be built so."""
         if (key := (number, capabilities)) not in self._needs:
             self._needs[key] = None
             if self.any_open(1 << number) and (first := next(self.able(number, capabilities), None)):
-                self._needs[key] = needs_of(decide(first[0], replace(self.settings, compute=capabilities)))
+                self._needs[key] = needs_of(recipe_of(first[0], self.request))
         return self._needs[key]
 
     def as_demanding(self, number: int) -> int:

@@ -12,15 +12,14 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from tfrefit.core.errors import Problem
-from tfrefit.core.settings import Settings
+from tfrefit.core.request import Request
 from tfrefit.doctor.fit import Fit
-from tfrefit.fleet.builders import capabilities_of, common_cpu_flags, recipe_for, toolchain_of
+from tfrefit.fleet.builders import assessment_of, capabilities_of, common_cpu_flags, recipe_for
 from tfrefit.fleet.cover import Cover, bits, smallest_cover
 from tfrefit.fleet.fit import Target, official_opinion, official_wheel
 from tfrefit.fleet.model import Absent, FleetPlan, Outcome, Placement, PlannedWheel
 from tfrefit.fleet.offers import Builds, Offers, Shortlist
-from tfrefit.plan.installs import toolchain_for
-from tfrefit.plan.verdict import judge
+from tfrefit.plan.choice import command_for, judge, on_merit
 from tfrefit.releases import latest_versions, tag_of
 
 _ANOTHER_TOOLCHAIN_CURES = frozenset({"wrong-cuda", "wrong-cudnn", "cudnn-version"})
@@ -30,15 +29,10 @@ _NO_BUILDER = Problem(
 )
 
 
-def _for_any_machine(settings: Settings) -> Settings:
-    """The other settings name things on this host, or are what the plan decides."""
-    return Settings(
-        tag=settings.tag,
-        cuda_compiler=settings.cuda_compiler,
-        xla=settings.xla,
-        patches=settings.patches,
-        patch_dir=settings.patch_dir,
-    )
+def _for_any_machine(request: Request) -> Request:
+    """Without what names this host's toolchain or disks, and what the plan decides."""
+    request = replace(request, cuda=None, cudnn=None, nccl=None, tensorrt=None, python=None, compiler=None)
+    return replace(request, output_root=None, compute=(), cpu_flags=None, rehearse=False)
 
 
 def _before_any_build(target: Target, version: Version) -> tuple[Placement | None, bool]:
@@ -75,22 +69,23 @@ def _cover(shortlists: Sequence[Shortlist], provided_for: set[str]) -> Cover:
 
 def _planned_wheel(label: str, shortlists: Sequence[Shortlist], builds: Builds) -> PlannedWheel:
     targets = tuple(one.target for one in shortlists)
-    settings = replace(builds.settings, compute=capabilities_of(targets))
+    request = replace(builds.request, compute=capabilities_of(targets))
     builders = [
         builder
         for number in bits(reduce(and_, (one.offers for one in shortlists)))
         if all(one.accepts(number) for one in shortlists)
-        for _, group in builds.able(number, settings.compute)
+        for _, group in builds.able(number, request.compute)
         for builder in group
     ]
     flags = common_cpu_flags(targets)
     # The best loses none of the CPU flags, and has the newest toolchain.
     builders.sort(key=lambda builder: (builder.offer.cuda, builder.offer.cudnn), reverse=True)
     builders.sort(key=lambda builder: len(flags.difference(builder.toolchain.machine.cpu_flags or ())))
-    toolchain = toolchain_of(builders[0], settings)
-    assert toolchain
-    doubts = judge(toolchain, settings).notes.doubts
-    return PlannedWheel(label, recipe_for(toolchain, targets, settings), targets, tuple(builders), doubts)
+    found = assessment_of(builders[0], request)
+    assert found
+    recipe = recipe_for(found, targets, request)
+    command = command_for(request, recipe, found.toolchain.machine)
+    return PlannedWheel(label, recipe, targets, tuple(builders), found.notes.doubts, tuple(command))
 
 
 def _why_not_served(shortlist: Shortlist) -> tuple[Problem, ...]:
@@ -98,10 +93,10 @@ def _why_not_served(shortlist: Shortlist) -> tuple[Problem, ...]:
         if not opinion.fit and _ANOTHER_TOOLCHAIN_CURES.isdisjoint(opinion.misfits):
             remedy = "No build cures that; `tf-refit doctor` on that machine gives the remedies."
             return tuple(Problem(remark, remedy) for remark in opinion.remarks)
-    machine, settings = shortlist.target.machine, shortlist.builds.settings
-    toolchain = toolchain_for(machine, settings)
-    problems = judge(toolchain, settings).problems
-    only_runs = toolchain.problems and machine.toolkits and machine.cudnns
+    machine, request = shortlist.target.machine, shortlist.builds.request
+    found = judge(machine, request)
+    problems = found.problems
+    only_runs = found.toolchain.problems and machine.toolkits and machine.cudnns
     return (*problems, _NO_BUILDER) if only_runs or not problems else problems
 
 
@@ -192,13 +187,15 @@ def _best_plan(targets: Sequence[Target], releases: Sequence[Builds]) -> _Draft:
     return plans[place]
 
 
-def plan_fleet(targets: Sequence[Target], absent: Sequence[Absent], settings: Settings) -> FleetPlan:
+def plan_fleet(targets: Sequence[Target], absent: Sequence[Absent], request: Request) -> FleetPlan:
     """With no tag, the newest release of those that serve the most machines with the fewest doubts."""
-    settings, offers = _for_any_machine(settings), Offers(targets)
-    if settings.tag:
-        draft = _plan_release(targets, Builds(offers, settings))
+    request, offers = _for_any_machine(request), Offers(targets)
+    if request.tag:
+        draft = _plan_release(targets, Builds(offers, request))
     else:
-        tags = map(tag_of, latest_versions())
-        draft = _best_plan(targets, [Builds(offers, replace(settings, tag=tag)) for tag in tags])
+        tags, strict = map(tag_of, latest_versions()), on_merit(request)
+        draft = _best_plan(targets, [Builds(offers, replace(strict, tag=tag)) for tag in tags])
+        if strict != request:
+            draft = _plan_release(targets, Builds(offers, replace(request, tag=draft.plan.tag)))
     missing = (Placement(each.name, Outcome.NO_SNAPSHOT, problems=(each.problem,)) for each in absent)
     return replace(draft.plan, placements=(*draft.explained(), *missing))

@@ -10,7 +10,6 @@ from tfrefit.core.data import render
 from tfrefit.core.process import pasteable
 from tfrefit.core.secrets import redact
 from tfrefit.core.versions import join_capabilities
-from tfrefit.fleet.builders import command_for
 from tfrefit.fleet.fit import RULES, first_broken_rule, in_words
 from tfrefit.fleet.model import Built, FleetPlan, Outcome, Placement, PlannedWheel, counted
 
@@ -40,7 +39,7 @@ def describe(wheel: PlannedWheel) -> str:
 
 
 def command_of(wheel: PlannedWheel) -> str:
-    return pasteable(command_for(wheel.recipe), windows=wheel.recipe.os == "windows")
+    return pasteable(wheel.command, windows=wheel.recipe.os == "windows")
 
 
 def result_of(built: Built) -> str:
@@ -116,7 +115,7 @@ def _wheel_document(wheel: PlannedWheel, built: Built | None) -> dict[str, objec
         "doubts": wheel.doubts,
         "machines": [target.name for target in wheel.targets],
         "builders": wheel.builder_names,
-        "command": command_for(recipe),
+        "command": wheel.command,
         "build": built,
     }
 

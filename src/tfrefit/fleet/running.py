@@ -67,7 +67,7 @@ def run_fleet(
         _check_report(report, origin, settings, config)
     settings = replace(settings, tag=_tag(settings))
     lab = _gather(origin)
-    plan = plan_fleet(lab.targets, lab.absent, settings)
+    plan = plan_fleet(lab.targets, lab.absent, settings.request)
     if report:
         write_file(report, as_page(plan))
     if build:

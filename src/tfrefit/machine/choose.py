@@ -11,7 +11,7 @@ from typing import TypeVar
 from packaging.version import Version
 
 from tfrefit.core.errors import Problem
-from tfrefit.core.settings import Settings
+from tfrefit.core.request import Request
 from tfrefit.core.versions import short, version_or_none
 from tfrefit.machine import layouts, nvidia
 from tfrefit.machine.model import Component, CudaToolkit, Machine, Toolchain
@@ -48,7 +48,7 @@ def _wants_installed(wanted: str | None) -> bool:
     return wanted is not None and wanted.lower() not in _NOT_INSTALLED
 
 
-def _matching(machine: Machine, installs: Sequence[Install], wanted: str | None) -> list[Install]:
+def matching(machine: Machine, installs: Sequence[Install], wanted: str | None) -> list[Install]:
     """Those that a setting, which is a version or a directory, allows."""
     if not wanted or wanted.lower() in _ANY_INSTALLED:
         return list(installs)
@@ -59,6 +59,8 @@ def _matching(machine: Machine, installs: Sequence[Install], wanted: str | None)
             for one in installs
             if all(a == b for a, b in zip(one.version.release, version.release, strict=False))
         ]
+    if exact := [one for one in installs if one.root == wanted]:
+        return exact
     view = FileView(Snapshot(1, machine.os, links=machine.links))
     directory = wanted if view.is_absolute(view.normalise(wanted)) else os.path.abspath(wanted)
 
@@ -99,7 +101,7 @@ def _pick(
     faults: Callable[[Install], Faults],
     notes: _Notes,
 ) -> Install | None:
-    allowed = _matching(machine, installs, wanted)
+    allowed = matching(machine, installs, wanted)
     chosen = _best(allowed, faults)
     if chosen is None:
         notes.problems.append(_absent(name, wanted, installs))
@@ -149,10 +151,10 @@ def _driver_shortfall(machine: Machine, cuda: CudaToolkit) -> Version | None:
     return needed if needed and driver and driver < needed else None
 
 
-def _toolkit_faults(machine: Machine, settings: Settings, cuda: CudaToolkit) -> Faults:
+def _toolkit_faults(machine: Machine, settings: Request, cuda: CudaToolkit) -> Faults:
     capabilities = settings.compute or [gpu.capability for gpu in machine.gpus if gpu.capability]
     beyond = [str(one) for one in sorted(set(capabilities)) if not nvidia.can_target(cuda.version, one)]
-    cudnns = _matching(machine, machine.cudnns, settings.cudnn)
+    cudnns = matching(machine, machine.cudnns, settings.cudnn)
     has_cudnn = any(not cudnn.lacks and not _mismatch(cudnn, cuda) for cudnn in cudnns)
     has_compiler = any(nvidia.accepts_compiler(cuda.version, compiler) for compiler in machine.compilers)
     return (
@@ -207,7 +209,7 @@ def _warn_about(machine: Machine, cuda: CudaToolkit, notes: _Notes) -> None:
         ]
 
 
-def choose(machine: Machine, settings: Settings) -> Toolchain:
+def choose(machine: Machine, settings: Request) -> Toolchain:
     """A toolchain that cannot build is returned with its problems, not refused."""
     notes = _Notes()
     cuda = _pick(

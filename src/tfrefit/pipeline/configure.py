@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +19,8 @@ from tfrefit.core.files import locked
 from tfrefit.core.home import home, refuse_cleanable
 from tfrefit.core.settings import Settings
 from tfrefit.core.versions import join_capabilities
-from tfrefit.machine.model import OperatingSystem, Toolchain
+from tfrefit.machine.choose import choose
+from tfrefit.machine.model import Machine, OperatingSystem
 from tfrefit.machine.resolve import resolve
 from tfrefit.machine.snapshot import snapshot_for
 from tfrefit.pipeline.bundle import open_bundle
@@ -27,15 +28,14 @@ from tfrefit.pipeline.dependencies import check_replacements, supply_of
 from tfrefit.pipeline.state import earlier_plan, save_plan
 from tfrefit.plan.bazelrc import render_bazelrc
 from tfrefit.plan.decide import decide
-from tfrefit.plan.installs import toolchain_for
 from tfrefit.plan.model import Recipe
 from tfrefit.plan.paths import check_paths
 from tfrefit.releases import known_tags
-from tfrefit.source.addresses import local_path
+from tfrefit.source.addresses import is_local
 from tfrefit.source.bazel import obtain_bazel
 from tfrefit.source.fetch import fetch, peek
 from tfrefit.source.model import Bazel, SourceTree
-from tfrefit.source.tree import reader
+from tfrefit.source.tree import Reader, reader
 
 _HOST: OperatingSystem = "windows" if os.name == "nt" else "linux"
 _PLAIN_PATH = re.compile(r"[\w./+~-]+" if os.name != "nt" else r"[A-Za-z]:[\w./\\+~-]+", re.ASCII)
@@ -61,10 +61,18 @@ def _own_problems(settings: Settings) -> Iterator[Problem]:
     yield from address_problems(settings.remote_cache, settings.remote_executor)
 
 
-def _decide(toolchain: Toolchain, settings: Settings, read: Callable[[str], str | None] | None) -> Recipe:
+def _machine(settings: Settings) -> Machine:
+    machine = resolve(snapshot_for(settings))
+    python = machine.python
+    if settings.snapshot and python and settings.python not in (None, python.path):
+        warn(f"--python is ignored: the snapshot knows only {python.path} ({python.version}).")
+    return machine
+
+
+def _recipe(machine: Machine, settings: Settings, read: Reader | None) -> Recipe:
     problems = list(_own_problems(settings))
     try:
-        recipe = decide(toolchain, settings, read)
+        recipe = decide(machine, settings.request, read)
     except Refusal as refusal:
         raise Refusal(refusal.cause, [*refusal.problems, *problems]) from refusal
     if problems:
@@ -72,12 +80,18 @@ def _decide(toolchain: Toolchain, settings: Settings, read: Callable[[str], str 
     return recipe
 
 
-def _toolchain(settings: Settings) -> Toolchain:
-    return toolchain_for(resolve(snapshot_for(settings)), settings)
+def _source(machine: Machine, settings: Settings) -> SourceTree:
+    """Nothing is downloaded for a build that --dry-run would refuse."""
+    if is_local(settings.source):
+        return fetch(settings.tag, settings.source)
+    foreseen = _recipe(machine, settings, peek(settings.tag, settings.source))
+    tag = settings.tag if settings.source else foreseen.tag
+    return fetch(tag, settings.source, mirror=settings.source_mirror, known_tags=known_tags())
 
 
 def _require_installed_here(recipe: Recipe, settings: Settings) -> None:
-    here = _toolchain(replace(settings, snapshot=None, cuda=recipe.cuda.root, cudnn=recipe.cudnn.root))
+    named = replace(settings, snapshot=None, cuda=recipe.cuda.root, cudnn=recipe.cudnn.root)
+    here = choose(_machine(named), named.request)
     versions = [part and part.version for part in (here.cuda, here.cudnn)]
     if here.problems or versions != [recipe.cuda.version, recipe.cudnn.version]:
         raise RefitError(
@@ -104,7 +118,7 @@ def preview(settings: Settings) -> str:
         raise RefitError(
             "--dry-run writes nothing, so it cannot unpack a bundle.", "Leave out one of the two."
         )
-    recipe = _decide(_toolchain(settings), settings, peek(settings.tag, settings.source))
+    recipe = _recipe(_machine(settings), settings, peek(settings.tag, settings.source))
     _announce(recipe)
     return render_bazelrc(recipe, places_of(recipe))
 
@@ -117,24 +131,14 @@ def _bazel(recipe: Recipe, settings: Settings) -> Bazel:
     return bazel
 
 
-def _recipe_and_source(settings: Settings) -> tuple[Recipe, SourceTree]:
-    toolchain, tag = _toolchain(settings), settings.tag
-    reasons: tuple[str, ...] = ()
-    # The table decides before any download, and the tree, which outranks it, decides again after.
-    if toolchain.problems or not settings.source or (tag and not local_path(settings.source)):
-        first = _decide(toolchain, settings, None if settings.source else peek(tag, None))
-        tag, reasons = first.tag, first.reasons
-    source = fetch(tag, settings.source, mirror=settings.source_mirror, known_tags=known_tags())
-    recipe = _decide(toolchain, replace(settings, tag=tag), reader(source.path))
-    return replace(recipe, reasons=tuple(dict.fromkeys(reasons + recipe.reasons))), source
-
-
 def configure(settings: Settings) -> Plan:
     refuse_cleanable(settings.out, "--out")
     bundle = open_bundle(Path(settings.offline)) if settings.offline else None
     settings = bundle.applied_to(settings) if bundle else settings
     supply = supply_of(settings)
-    recipe, source = _recipe_and_source(settings)
+    machine = _machine(settings)
+    source = _source(machine, settings)
+    recipe = _recipe(machine, settings, reader(source.path))
     if bundle:
         bundle.require_fit(recipe)
         source = replace(source, sha256=bundle.index.source_sha256, origin=bundle.index.source_origin)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from tfrefit.core.settings import Settings
+from tfrefit.core.request import Request
 from tfrefit.core.versions import Capability, short
 from tfrefit.machine import nvidia
 from tfrefit.machine.model import Compiler, Machine
@@ -118,12 +118,12 @@ def _rank(candidate: Candidate, profile: Profile) -> tuple[bool, ...]:
     )
 
 
-def _none_found(machine: Machine, cuda: Version, settings: Settings, kinds: tuple[str, ...]) -> Notes:
+def _none_found(machine: Machine, cuda: Version, request: Request, kinds: tuple[str, ...]) -> Notes:
     names = " or ".join(kinds).replace("msvc", "MSVC")
-    if settings.compiler:
+    if request.compiler:
         found = ", ".join(dict.fromkeys(map(_program, machine.compilers))) or "none"
         return refuse(
-            f"--compiler {settings.compiler} is no working {names}. Found: {found}.",
+            f"--compiler {request.compiler} is no working {names}. Found: {found}.",
             "Name one of those, or leave --compiler out.",
         )
     wanted = "clang" if kinds == ("clang",) else nvidia.compiler_limit(cuda, kinds[0])
@@ -135,27 +135,26 @@ def choose_compiler(
     cuda: Version,
     capabilities: tuple[Capability, ...],
     profile: Profile,
-    settings: Settings,
+    request: Request,
 ) -> tuple[Candidate | None, Notes]:
-    if machine.os == "windows" and settings.cuda_compiler == "clang":
+    if machine.os == "windows" and request.cuda_compiler == "clang":
         return None, refuse(
             "On Windows only nvcc compiles TensorFlow's kernels.", "Leave --cuda-compiler out."
         )
-    linux_kinds = ("clang",) if settings.cuda_compiler == "clang" else ("gcc", "clang")
+    linux_kinds = ("clang",) if request.cuda_compiler == "clang" else ("gcc", "clang")
     kinds = ("msvc",) if machine.os == "windows" else linux_kinds
     candidates = [
-        _candidate(compiler, cuda, capabilities, profile, settings.cuda_compiler)
+        _candidate(compiler, cuda, capabilities, profile, request.cuda_compiler)
         for compiler in machine.compilers
-        if compiler.kind in kinds
-        and (not settings.compiler or _is_named(compiler, settings.compiler, machine))
+        if compiler.kind in kinds and (not request.compiler or _is_named(compiler, request.compiler, machine))
     ]
     if not candidates:
-        return None, _none_found(machine, cuda, settings, kinds)
+        return None, _none_found(machine, cuda, request, kinds)
     usable = [candidate for candidate in candidates if not candidate.obstacles.problems]
     rejected = tuple(dict.fromkeys(problem for each in candidates for problem in each.obstacles.problems))
     if not usable:
         forcible = [each for each in candidates if not each.obstacles.overruled().problems]
-        if not (settings.force and forcible):
+        if not (request.force and forcible):
             return None, Notes(problems=rejected)
         forced = min(forcible, key=lambda candidate: _rank(candidate, profile))
         return forced, forced.obstacles

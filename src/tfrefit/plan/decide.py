@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 import posixpath
+from dataclasses import replace
 
 from packaging.version import Version
 
 from tfrefit.core.errors import Refusal
-from tfrefit.core.settings import Settings
+from tfrefit.core.request import Request
 from tfrefit.core.versions import series
-from tfrefit.machine.model import Toolchain
+from tfrefit.machine.model import Machine, Toolchain
 from tfrefit.patching.model import Cure
 from tfrefit.plan import layout, options, remarks, windows
-from tfrefit.plan.eras import Profile, profile_from_tables, profile_from_tree
+from tfrefit.plan.choice import judge
+from tfrefit.plan.eras import Profile
 from tfrefit.plan.hardware import cpu_level
 from tfrefit.plan.model import Recipe, Verdict
 from tfrefit.plan.paths import forward_slashes
 from tfrefit.plan.requirements import OLDEST_FOR_XLA
-from tfrefit.plan.verdict import Assessment, assess, best_release
-from tfrefit.releases import tag_of, version_of_tag
-from tfrefit.source.tree import Reader, tree_version
+from tfrefit.plan.verdict import Assessment
+from tfrefit.releases import tag_of
+from tfrefit.source.tree import Reader
 
 _IMPORT_OUR_RC = "import %workspace%/.tf_configure.bazelrc"
 _GIT_SOURCE_SCRIPT = ("tensorflow/tools/git/gen_git_source.py", "--configure", "{workspace}")
 
 
-def _local_version(toolchain: Toolchain, found: Assessment, settings: Settings, *, xla_left_out: bool) -> str:
+def _local_version(toolchain: Toolchain, found: Assessment, request: Request, *, xla_left_out: bool) -> str:
     """Like cu122.cudnn89.sm61.86.avx2."""
 
     def digits(version: Version) -> str:
@@ -40,7 +42,7 @@ def _local_version(toolchain: Toolchain, found: Assessment, settings: Settings, 
         f"nccl{toolchain.nccl.version.major}" if toolchain.nccl else "",
         f"trt{toolchain.tensorrt.version.major}" if toolchain.tensorrt else "",
         "noxla" if xla_left_out else "",
-        options.lowered_optimisation(settings.bazel_options),
+        options.lowered_optimisation(request.bazel_options),
     ]
     return ".".join(filter(None, parts))
 
@@ -62,15 +64,17 @@ def _describe(cure: Cure) -> str:
     return f"Cure {cure.name}{place}: {cure.why or cure.symptom}"
 
 
-def _recipe(toolchain: Toolchain, settings: Settings, found: Assessment, choice: tuple[str, ...]) -> Recipe:
+def recipe_of(found: Assessment, request: Request) -> Recipe:
+    """Of an assessment that has no problems."""
+    toolchain = found.toolchain
     machine, cuda, cudnn, profile = toolchain.machine, toolchain.cuda, toolchain.cudnn, found.profile
-    assert cuda and cudnn and profile and machine.python and found.compiler
+    assert cuda and cudnn and machine.python and found.compiler
     traits, on_windows = profile.traits, profile.os == "windows"
     usual_xla = "xla-by-default" in traits or "xla-in-shipped-rc" in traits
-    xla = usual_xla and found.capabilities[0] >= OLDEST_FOR_XLA if settings.xla is None else settings.xla
+    xla = usual_xla and found.capabilities[0] >= OLDEST_FOR_XLA if request.xla is None else request.xla
     links, merges = layout.plan_links(cuda, (cudnn, toolchain.nccl), traits, profile.os)
-    notes = found.notes + remarks.on_release(toolchain, settings, profile)
-    cures = found.cures if settings.patches else ()
+    notes = found.notes + remarks.on_release(machine, request, profile)
+    cures = found.cures if request.patches else ()
     return Recipe(
         tag=tag_of(profile.version),
         version=profile.version,
@@ -86,47 +90,44 @@ def _recipe(toolchain: Toolchain, settings: Settings, found: Assessment, choice:
         bazel=profile.bazel,
         packaging=profile.packaging,
         verdict=found.verdict,
-        local_version=_local_version(toolchain, found, settings, xla_left_out=usual_xla and not xla),
+        local_version=_local_version(toolchain, found, request, xla_left_out=usual_xla and not xla),
         nccl=toolchain.nccl,
         tensorrt=toolchain.tensorrt,
         xla=xla,
         cpu_flags=found.cpu_flags,
         glibc=machine.glibc,
         patches=tuple(cure.patch for cure in cures if cure.patch and not cure.dependency),
-        build_packages=options.build_packages(profile, settings),
+        build_packages=options.build_packages(profile, request),
         bazel_env=windows.bazel_variables(machine, found.compiler.compiler) if on_windows else {},
         path_dirs=windows.path_dirs(machine, cuda, cudnn) if on_windows else (),
         links=links,
         merges=merges,
         traits=traits,
         library_path=_library_path(toolchain, profile),
-        output_root=forward_slashes(settings.output_root or windows.OUTPUT_ROOT, "windows")
+        output_root=forward_slashes(request.output_root or windows.OUTPUT_ROOT, "windows")
         if on_windows
         else None,
         rc_imports=() if "imports-our-rc" in traits else (_IMPORT_OUR_RC,),
         setup_scripts=(_GIT_SOURCE_SCRIPT,) if "git-source-script" in traits else (),
         rehearsal=profile.rehearsal,
-        reasons=(*choice, *notes.reasons, *map(_describe, cures), f"Verdict: {remarks.summary(found)}"),
+        reasons=(*notes.reasons, *map(_describe, cures), f"Verdict: {remarks.summary(found)}"),
         warnings=tuple(dict.fromkeys((*notes.doubts, *notes.warnings))),
         cures=cures,
-        bazel_options=settings.bazel_options,
-        without=options.left_out(profile, settings),
-        system_libs=settings.system_libs,
+        bazel_options=request.bazel_options,
+        without=options.left_out(profile, request),
+        system_libs=request.system_libs,
         forced=found.verdict is Verdict.FORCED,
     )
 
 
-def decide(toolchain: Toolchain, settings: Settings, read: Reader | None = None) -> Recipe:
-    """With no tag, builds the tree that `read` reads, or else the newest release that fits."""
-    if settings.tag:
-        version = version_of_tag(settings.tag)
-    else:
-        version = version_of_tag(str(tree_version(read))) if read else best_release(toolchain, settings)
-    os, picked = toolchain.machine.os, not (settings.tag or read)
-    profile = profile_from_tree(version, os, read) if read else profile_from_tables(version, os)
-    found = assess(toolchain, settings, profile, read)
+def decide(machine: Machine, request: Request, read: Reader | None = None) -> Recipe:
+    """`read` reads the tree, if it is at hand."""
+    found = judge(machine, request, read)
+    version = found.profile.version
     if found.problems:
-        raise Refusal(remarks.headline(toolchain, settings, version, picked=picked), found.problems)
-    return _recipe(
-        toolchain, settings, found, (remarks.on_choice(toolchain, settings, version),) if picked else ()
-    )
+        headline = remarks.headline(machine, request, version, picked=not (request.tag or read))
+        raise Refusal(headline, found.problems)
+    recipe = recipe_of(found, request)
+    if request.tag or request.source:
+        return recipe
+    return replace(recipe, reasons=(remarks.on_choice(found.toolchain, request, version), *recipe.reasons))

@@ -10,7 +10,7 @@ from packaging.version import Version
 from tfrefit.core.data import load_table
 from tfrefit.core.documents import fingerprint
 from tfrefit.core.errors import nearest
-from tfrefit.core.settings import Settings
+from tfrefit.core.request import Request
 from tfrefit.core.versions import Capability, join_capabilities, short
 from tfrefit.machine import nvidia
 from tfrefit.machine.model import Machine, OperatingSystem
@@ -39,12 +39,12 @@ def _cpu() -> _Cpu:
     return load_table("cpu-flags", _Cpu)
 
 
-def choose_capabilities(machine: Machine, settings: Settings) -> tuple[tuple[Capability, ...], Notes]:
-    if settings.compute:
-        lowest = min(settings.compute)
+def choose_capabilities(machine: Machine, request: Request) -> tuple[tuple[Capability, ...], Notes]:
+    if request.compute:
+        lowest = min(request.compute)
         left_out = (gpu for gpu in machine.gpus if gpu.capability and gpu.capability < lowest)
         warnings = (f"The wheel will not run on this machine's {g.name} ({g.capability})." for g in left_out)
-        return tuple(sorted(set(settings.compute))), Notes(warnings=tuple(dict.fromkeys(warnings)))
+        return tuple(sorted(set(request.compute))), Notes(warnings=tuple(dict.fromkeys(warnings)))
     found = tuple(sorted({gpu.capability for gpu in machine.gpus if gpu.capability}))
     if unknown := sorted({gpu.name for gpu in machine.gpus if not gpu.capability}):
         return found, refuse(
@@ -77,13 +77,13 @@ def check_target(cuda: Version, capability: Capability) -> Notes:
     )
 
 
-def choose_cpu_flags(machine: Machine, settings: Settings) -> tuple[tuple[str, ...], Notes]:
+def choose_cpu_flags(machine: Machine, request: Request) -> tuple[tuple[str, ...], Notes]:
     known = _cpu().flag
-    if settings.cpu_flags is None:
+    if request.cpu_flags is None:
         usable = (machine.cpu_flags or ()) if machine.arch == "x86_64" else ()
         return tuple(sorted(name for name, flag in known.items() if flag.default and name in usable)), Notes()
     notes = Notes()
-    for name in settings.cpu_flags:
+    for name in request.cpu_flags:
         if machine.arch != "x86_64":
             notes += refuse(f"{name} is no CPU flag of {machine.arch}.", "Leave --cpu-flags out.")
         elif name not in known:
@@ -97,7 +97,7 @@ def choose_cpu_flags(machine: Machine, settings: Settings) -> tuple[tuple[str, .
                 f"This machine's CPU lacks {name}, and the build runs the code that it compiles.",
                 f"Leave {name} out of --cpu-flags, or build on a machine that has it.",
             )
-    return tuple(sorted(set(settings.cpu_flags) & set(known))), notes
+    return tuple(sorted(set(request.cpu_flags) & set(known))), notes
 
 
 def cpu_options(flags: tuple[str, ...], os: OperatingSystem) -> list[str]:

@@ -10,10 +10,12 @@ from tfrefit.core.console import print_table, result
 from tfrefit.core.documents import to_json
 from tfrefit.core.errors import Problem
 from tfrefit.core.settings import Settings
+from tfrefit.machine.choose import choose
 from tfrefit.machine.model import Toolchain
+from tfrefit.plan.choice import best_release, survey
 from tfrefit.plan.compilers import describe
 from tfrefit.plan.model import Verdict
-from tfrefit.plan.verdict import Assessment, best_release, survey
+from tfrefit.plan.verdict import Assessment
 from tfrefit.releases import tag_of
 
 
@@ -29,6 +31,8 @@ class Row:
     untested: tuple[str, ...]
     doubts: tuple[str, ...]
     problems: tuple[Problem, ...]
+    cuda: Version | None  # Another than the usual one, where only that builds this release.
+    cudnn: Version | None
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Matrix:
 
 
 def _row(found: Assessment) -> Row:
-    assert found.profile
+    cuda, cudnn = found.toolchain.cuda, found.toolchain.cudnn
     return Row(
         tag=tag_of(found.profile.version),
         verdict=found.verdict,
@@ -55,12 +59,18 @@ def _row(found: Assessment) -> Row:
         untested=found.untested,
         doubts=found.notes.doubts,
         problems=found.problems,
+        cuda=cuda.version if cuda else None,
+        cudnn=cudnn.version if cudnn else None,
     )
 
 
 def matrix_of(toolchain: Toolchain, settings: Settings) -> Matrix:
-    settings = replace(settings, patches=True, rehearse=False)
-    assessed, best = survey(toolchain, settings), best_release(toolchain, settings)
+    machine, request = toolchain.machine, replace(settings.request, patches=True, rehearse=False)
+    if (
+        toolchain.cuda and toolchain.cudnn and toolchain != choose(machine, request)
+    ):  # The caller's own choice.
+        request = replace(request, cuda=toolchain.cuda.root, cudnn=toolchain.cudnn.root)
+    assessed, best = survey(machine, request), best_release(machine, request)
     return Matrix(
         machine=toolchain.machine.name,
         cuda=toolchain.cuda.version if toolchain.cuda else None,
@@ -71,7 +81,7 @@ def matrix_of(toolchain: Toolchain, settings: Settings) -> Matrix:
     )
 
 
-def _why(row: Row, common: list[Problem]) -> str:
+def _why(row: Row, matrix: Matrix, common: list[Problem]) -> str:
     if row.problems:
         # The gist of each; `configure --tag` gives the reasons and the next steps.
         own = (
@@ -79,7 +89,9 @@ def _why(row: Row, common: list[Problem]) -> str:
         )
         return "; ".join(own).replace(f"TensorFlow {row.tag[1:]} ", "") or "see below"
     doubts = (doubt.partition(": ")[0].replace(f"TensorFlow {row.tag[1:]} ", "") for doubt in row.doubts)
-    return "; ".join([*row.patches, *doubts] or row.untested)
+    is_usual = (row.cuda, row.cudnn) == (matrix.cuda, matrix.cudnn)
+    other = [] if is_usual else [f"with CUDA {row.cuda} and cuDNN {row.cudnn}"]
+    return "; ".join([*other, *([*row.patches, *doubts] or row.untested)])
 
 
 def print_matrix(matrix: Matrix, *, as_json: bool) -> None:
@@ -92,7 +104,7 @@ def print_matrix(matrix: Matrix, *, as_json: bool) -> None:
     result(", ".join(f"{name} {version}" if version else f"no {name}" for name, version in found.items()))
     print_table(
         ["release", "verdict", "compiler", "why"],
-        [(row.tag, row.verdict.value, row.compiler or "", _why(row, common)) for row in rows],
+        [(row.tag, row.verdict.value, row.compiler or "", _why(row, matrix, common)) for row in rows],
     )
     for problem in common:
         result(f"{problem.cause}\n  next: {problem.next_step}")

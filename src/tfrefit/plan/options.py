@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tfrefit.core.errors import nearest
-from tfrefit.core.settings import Settings
+from tfrefit.core.request import Request
 from tfrefit.patching.model import Circumstance
 from tfrefit.plan.eras import Profile
 from tfrefit.plan.model import Notes, past_limit, refuse
@@ -32,21 +32,21 @@ def circumstances(options: Iterable[str], system_libs: Iterable[str]) -> frozens
     return frozenset([*lowered, *(f"system-{name}" for name in system_libs)])
 
 
-def build_packages(profile: Profile, settings: Settings) -> tuple[str, ...]:
+def build_packages(profile: Profile, request: Request) -> tuple[str, ...]:
     """Ours and the user's. For each package, the last to name it decides."""
 
     def name(requirement: str) -> str:
         return canonicalize_name(Requirement(requirement).name)
 
-    theirs = {name(requirement): requirement for requirement in settings.build_packages}
+    theirs = {name(requirement): requirement for requirement in request.build_packages}
     return (*(each for each in profile.build_packages if name(each) not in theirs), *theirs.values())
 
 
-def left_out(profile: Profile, settings: Settings) -> tuple[str, ...]:
+def left_out(profile: Profile, request: Request) -> tuple[str, ...]:
     """Those of --without that this tree has a switch for."""
     switched_on_by_us = ("gcp", "hdfs") if "optional-features" in profile.traits else ()
     return tuple(
-        part for part in settings.without if f"without-{part}" in profile.traits or part in switched_on_by_us
+        part for part in request.without if f"without-{part}" in profile.traits or part in switched_on_by_us
     )
 
 
@@ -55,22 +55,22 @@ def _choices(word: str, known: Iterable[str]) -> str:
     return f"Did you mean {guess}?" if guess else f"Choose among {', '.join(known)}."
 
 
-def check_options(profile: Profile, settings: Settings) -> Notes:
-    notes, tensorflow, without = Notes(), f"TensorFlow {profile.version}", left_out(profile, settings)
-    for part in settings.without:
+def check_options(profile: Profile, request: Request) -> Notes:
+    notes, tensorflow, without = Notes(), f"TensorFlow {profile.version}", left_out(profile, request)
+    for part in request.without:
         if part not in OPTIONAL_PARTS:
             notes += refuse(f"--without {part} names no optional part.", _choices(part, OPTIONAL_PARTS))
         elif part not in without:
             notes += Notes(warnings=(f"--without {part} changes nothing: {tensorflow} has no such switch.",))
-    if "nccl" in settings.without and settings.nccl:
+    if "nccl" in request.without and request.nccl:
         notes += refuse("--nccl and --without nccl contradict each other.", "Leave one of them out.")
-    if settings.system_libs and "system-libs" not in profile.traits:
+    if request.system_libs and "system-libs" not in profile.traits:
         notes += past_limit(f"{tensorflow} cannot use the system's libraries.", "Use --replace NAME=PATH.")
-    for name in settings.system_libs if profile.system_libs else ():
+    for name in request.system_libs if profile.system_libs else ():
         if name not in profile.system_libs:
             cause = f"{tensorflow} cannot take {name} from the system."
             notes += refuse(cause, _choices(name, profile.system_libs))
-    said = {"Left out": without, "Taken from the system": settings.system_libs}
+    said = {"Left out": without, "Taken from the system": request.system_libs}
     return notes + Notes(
         reasons=tuple(f"{verb}: {', '.join(names)}." for verb, names in said.items() if names)
     )

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from packaging.version import Version
 
-from tfrefit.core.settings import Settings
+from tfrefit.core.request import Request
 from tfrefit.core.versions import by_nearness, short
-from tfrefit.machine.model import Toolchain
+from tfrefit.machine.model import Machine, Toolchain
+from tfrefit.plan.choice import on_merit, survey
 from tfrefit.plan.eras import Profile, profile_from_tables
 from tfrefit.plan.model import Notes, Verdict
-from tfrefit.plan.verdict import Assessment, assess, possible_releases
+from tfrefit.plan.verdict import Assessment, assess
 from tfrefit.releases import latest_versions, tag_of
 
 _MOST_OFFERED = 3
@@ -29,31 +30,35 @@ def summary(found: Assessment) -> str:
     return f"{found.verdict.value}{details[found.verdict]}."
 
 
-def headline(toolchain: Toolchain, settings: Settings, version: Version, *, picked: bool) -> str:
+def _possible_releases(machine: Machine, request: Request) -> list[Profile]:
+    return [each.profile for each in survey(machine, on_merit(request)).values() if not each.problems]
+
+
+def headline(machine: Machine, request: Request, version: Version, *, picked: bool) -> str:
     if picked:
         return f"No release can be built {_HERE}. For the closest, {tag_of(version)}:"
-    others = possible_releases(toolchain, settings).keys() - {version}
+    others = {each.version for each in _possible_releases(machine, request)} - {version}
     nearest = [each for each in by_nearness(version, latest_versions()) if each in others]
     tags = ", ".join(map(tag_of, nearest[:_MOST_OFFERED]))
     offer = f" (the nearest that work: {tags})" if tags else ""
     return f"TensorFlow {version} is impossible to build {_HERE}{offer}:"
 
 
-def on_choice(toolchain: Toolchain, settings: Settings, version: Version) -> str:
+def on_choice(toolchain: Toolchain, request: Request, version: Version) -> str:
     chosen = f"{tag_of(version)}: the newest release that fits this toolchain and Python."
     newer = [each for each in latest_versions() if each > version]
     if not newer:
         return chosen
-    notes = assess(toolchain, settings, profile_from_tables(newer[-1], toolchain.machine.os)).notes
+    notes = assess(toolchain, request, profile_from_tables(newer[-1], toolchain.machine.os)).notes
     objections = [*(problem.cause for problem in notes.problems), *notes.doubts]
     return " ".join([chosen, *objections[:1]])
 
 
-def _cmake_warning(toolchain: Toolchain, settings: Settings, version: Version) -> str:
+def _cmake_warning(machine: Machine, request: Request, version: Version) -> str:
     with_bazel = [
-        each
-        for each, found in possible_releases(toolchain, settings).items()
-        if found.profile and not found.profile.release.tested["windows"].cmake
+        each.version
+        for each in _possible_releases(machine, request)
+        if not each.release.tested["windows"].cmake
     ]
     offer = (
         f"The nearest tag with a tested Bazel build that accepts this toolchain is {tag_of(min(with_bazel))}."
@@ -66,13 +71,10 @@ def _cmake_warning(toolchain: Toolchain, settings: Settings, version: Version) -
     )
 
 
-def on_release(toolchain: Toolchain, settings: Settings, profile: Profile) -> Notes:
+def on_release(machine: Machine, request: Request, profile: Profile) -> Notes:
     version, release, warnings = profile.version, profile.release, []
     if profile.is_listed and not profile.from_tree and Version(version.base_version) not in release.versions:
         warnings.append(f"No release {version} is known; {release.versions[-1]} is the last.")
-    python = toolchain.machine.python
-    if settings.snapshot and settings.python and python and settings.python != python.path:
-        warnings.append(f"--python is ignored: the snapshot knows only {python.path} ({python.version}).")
     if (tested := release.tested.get(profile.os)) and tested.cmake:
-        warnings.append(_cmake_warning(toolchain, settings, version))
+        warnings.append(_cmake_warning(machine, request, version))
     return Notes(warnings=tuple(warnings))

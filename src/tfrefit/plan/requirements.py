@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tfrefit.core.settings import Settings
+from tfrefit.core.request import Request
 from tfrefit.core.versions import Capability, series
 from tfrefit.machine.model import Python, Toolchain
 from tfrefit.plan import hardware
@@ -46,14 +46,14 @@ def _check_python(python: Python | None, profile: Profile) -> Notes:
     return notes + check_paths("Python", [python.path], profile.os, "--python")
 
 
-def _check_options(toolchain: Toolchain, settings: Settings, profile: Profile) -> Notes:
+def _check_options(toolchain: Toolchain, request: Request, profile: Profile) -> Notes:
     tensorflow, notes = f"TensorFlow {profile.version} on {profile.os.title()}", Notes()
     for part in filter(None, (toolchain.nccl, toolchain.tensorrt)):
         if (option := part.name.lower()) not in profile.traits:
             notes += past_limit(
                 f"{tensorflow} cannot use an installed {part.name}.", f"Leave --{option} out."
             )
-    if settings.rehearse and not profile.rehearsal:
+    if request.rehearse and not profile.rehearsal:
         notes += refuse(
             f"There is no rehearsal for {tensorflow}.",
             "Rehearse with --tag v2.14.1 on Linux, or leave --rehearse out: `tf-refit preflight` checks "
@@ -63,10 +63,10 @@ def _check_options(toolchain: Toolchain, settings: Settings, profile: Profile) -
 
 
 def check_release(
-    toolchain: Toolchain, settings: Settings, capabilities: tuple[Capability, ...], profile: Profile
+    toolchain: Toolchain, request: Request, capabilities: tuple[Capability, ...], profile: Profile
 ) -> Notes:
-    notes = _check_python(toolchain.machine.python, profile) + _check_options(toolchain, settings, profile)
-    if settings.xla and capabilities and capabilities[0] < OLDEST_FOR_XLA:
+    notes = _check_python(toolchain.machine.python, profile) + _check_options(toolchain, request, profile)
+    if request.xla and capabilities and capabilities[0] < OLDEST_FOR_XLA:
         notes += past_limit(
             f"XLA needs compute capability {OLDEST_FOR_XLA}, and {capabilities[0]} is lower.",
             "Leave the xla setting out, and it is turned off for this GPU.",

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from packaging.version import Version
-
-from tfrefit.core.errors import Problem, RefitError
-from tfrefit.core.settings import Settings
+from tfrefit.core.errors import Problem
+from tfrefit.core.request import Request
 from tfrefit.core.versions import Capability, series, short
 from tfrefit.machine.model import Component, CudaToolkit, Toolchain
 from tfrefit.patching.apply import has_work
@@ -15,12 +13,12 @@ from tfrefit.patching.catalogue import is_shipped, select_cures
 from tfrefit.patching.model import Combination, Cure
 from tfrefit.plan import hardware, windows
 from tfrefit.plan.compilers import Candidate, choose_compiler, describe, is_tested
-from tfrefit.plan.eras import Profile, profile_from_tables
+from tfrefit.plan.eras import Profile
 from tfrefit.plan.limits import check_limits
-from tfrefit.plan.model import Notes, Verdict, refuse
+from tfrefit.plan.model import Notes, Verdict
 from tfrefit.plan.options import check_options, circumstances
 from tfrefit.plan.requirements import check_machine, check_release
-from tfrefit.releases import latest_versions, table, tag_of, version_of_tag
+from tfrefit.releases import table
 from tfrefit.source.tree import Reader
 
 
@@ -28,12 +26,14 @@ from tfrefit.source.tree import Reader
 class Assessment:
     verdict: Verdict
     notes: Notes
-    profile: Profile | None = None  # None where the tag names no release.
+    profile: Profile
+    toolchain: Toolchain
     compiler: Candidate | None = None
     capabilities: tuple[Capability, ...] = ()
     cpu_flags: tuple[str, ...] = ()
     cures: tuple[Cure, ...] = ()  # Those needed, even where patches are off.
     untested: tuple[str, ...] = ()  # How the toolchain differs from upstream's.
+    is_usual: bool = True  # False where the machine's usual toolchain would not do.
 
     @property
     def problems(self) -> tuple[Problem, ...]:
@@ -83,19 +83,12 @@ def _undescribed(profile: Profile) -> Notes:
     return Notes(doubts=(doubt,))
 
 
-def _needed_cures(combination: Combination, settings: Settings) -> tuple[tuple[Cure, ...], Notes]:
-    try:
-        return select_cures(combination, settings.patch_dir), Notes()
-    except RefitError as error:
-        return (), refuse(error.cause, error.next_step)
-
-
-def _waived(limits: Notes, cures: tuple[Cure, ...], settings: Settings) -> Notes:
+def _waived(limits: Notes, cures: tuple[Cure, ...], request: Request) -> Notes:
     """Where the user has taken the source into their own hands, pre-flight is the judge."""
-    if settings.patches and all(map(is_shipped, cures)):
+    if request.patches and all(map(is_shipped, cures)):
         return limits
-    excuse = "Your patches may cure it." if settings.patches else "Carrying on, since patches are off."
-    left_out = () if settings.patches else cures
+    excuse = "Your patches may cure it." if request.patches else "Carrying on, since patches are off."
+    left_out = () if request.patches else cures
     return Notes(
         doubts=(*(f"{problem.cause} {excuse}" for problem in limits.problems), *limits.doubts),
         warnings=tuple(
@@ -105,41 +98,40 @@ def _waived(limits: Notes, cures: tuple[Cure, ...], settings: Settings) -> Notes
 
 
 def assess(
-    toolchain: Toolchain, settings: Settings, profile: Profile, read: Reader | None = None
+    toolchain: Toolchain, request: Request, profile: Profile, read: Reader | None = None
 ) -> Assessment:
     """`read` reads the tree, if it is at hand."""
     machine, cuda, cudnn = toolchain.machine, toolchain.cuda, toolchain.cudnn
-    if (unsupported := windows.check_release(profile)).problems and not settings.force:
+    if (unsupported := windows.check_release(profile)).problems and not request.force:
         # Nothing else about this machine matters: the way on is another system or another release.
-        return Assessment(Verdict.IMPOSSIBLE, unsupported, profile)
-    capabilities, gpu_notes = hardware.choose_capabilities(machine, settings)
-    cpu_flags, cpu_notes = hardware.choose_cpu_flags(machine, settings)
+        return Assessment(Verdict.IMPOSSIBLE, unsupported, profile, toolchain)
+    capabilities, gpu_notes = hardware.choose_capabilities(machine, request)
+    cpu_flags, cpu_notes = hardware.choose_cpu_flags(machine, request)
     chosen, compiler_notes = (
-        choose_compiler(machine, cuda.version, capabilities, profile, settings) if cuda else (None, Notes())
+        choose_compiler(machine, cuda.version, capabilities, profile, request) if cuda else (None, Notes())
     )
     limits = _source_limits(toolchain, capabilities, profile)
     cures: tuple[Cure, ...] = ()
-    cure_notes = Notes()
     untested: tuple[str, ...] = ()
     if cuda and cudnn and chosen:
-        present = circumstances(settings.bazel_options, settings.system_libs)
+        present = circumstances(request.bazel_options, request.system_libs)
         combination = Combination(
             profile.version, profile.os, cuda.version, cudnn.version, chosen.compiler, present
         )
-        cures, cure_notes = _needed_cures(combination, settings)
+        cures = select_cures(combination, request.patch_dir)
         cures = tuple(cure for cure in cures if cure.dependency or not read or has_work(cure, read))
         limits += chosen.limits
         untested = _untested(cuda, cudnn, chosen, profile)
     notes = unsupported + check_machine(toolchain, capabilities) + gpu_notes + cpu_notes + compiler_notes
-    notes += cure_notes + _waived(limits, cures, settings) + check_options(profile, settings)
-    notes += _undescribed(profile) + check_release(toolchain, settings, capabilities, profile)
+    notes += _waived(limits, cures, request) + check_options(profile, request)
+    notes += _undescribed(profile) + check_release(toolchain, request, capabilities, profile)
     if machine.os == "windows":
         notes += windows.check_tools(machine, chosen.compiler if chosen else None, profile)
-    is_forced = settings.force and bool(notes.limits)
+    is_forced = request.force and bool(notes.limits)
     notes = notes.overruled() if is_forced else notes
 
     # Turning patches off lets a build go ahead, and does not make it any likelier to work.
-    if notes.problems or (limits.problems and not settings.patches):
+    if notes.problems or (limits.problems and not request.patches):
         verdict = Verdict.IMPOSSIBLE
     elif is_forced:
         verdict = Verdict.FORCED
@@ -147,38 +139,4 @@ def assess(
         verdict = Verdict.NEEDS_PATCHES
     else:
         verdict = Verdict.EXPECTED if untested else Verdict.TESTED
-    return Assessment(verdict, notes, profile, chosen, capabilities, cpu_flags, cures, untested)
-
-
-def survey(toolchain: Toolchain, settings: Settings) -> dict[Version, Assessment]:
-    """The last release of every series, newest first."""
-    os = toolchain.machine.os
-    return {each: assess(toolchain, settings, profile_from_tables(each, os)) for each in latest_versions()}
-
-
-def possible_releases(toolchain: Toolchain, settings: Settings) -> dict[Version, Assessment]:
-    """Neither --no-patches nor --force makes a release fit."""
-    assessed = survey(toolchain, replace(settings, patches=True, force=False))
-    return {version: each for version, each in assessed.items() if not each.problems}
-
-
-def buildable_tags(toolchain: Toolchain, settings: Settings) -> list[str]:
-    """The last tag of each series that can be built, newest first."""
-    return [tag_of(version) for version in possible_releases(toolchain, settings)]
-
-
-def best_release(toolchain: Toolchain, settings: Settings) -> Version:
-    """The newest among those with the fewest problems, and then the fewest doubts."""
-    assessed = survey(toolchain, replace(settings, patches=True, force=False))
-    os = toolchain.machine.os
-    native = [each for each in assessed if not windows.check_release(profile_from_tables(each, os)).problems]
-    return min(native, key=lambda each: (len(assessed[each].problems), len(assessed[each].notes.doubts)))
-
-
-def judge(toolchain: Toolchain, settings: Settings) -> Assessment:
-    """From the tables alone. With no tag, the verdict on the release that `configure` would pick."""
-    try:
-        version = version_of_tag(settings.tag) if settings.tag else best_release(toolchain, settings)
-        return assess(toolchain, settings, profile_from_tables(version, toolchain.machine.os))
-    except RefitError as error:
-        return Assessment(Verdict.IMPOSSIBLE, refuse(error.cause, error.next_step))
+    return Assessment(verdict, notes, profile, toolchain, chosen, capabilities, cpu_flags, cures, untested)

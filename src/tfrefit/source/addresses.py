@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +44,11 @@ def local_path(address: str) -> Path | None:
 
         return Path(url2pathname(re.sub(r"(?i)^file://(localhost)?", "", address)))
     return None if "://" in address else Path(address)
+
+
+def is_local(address: str | None) -> bool:
+    path = local_path(address) if address else None
+    return path is not None and os.path.exists(path)
 
 
 def _fill(template: str, layout: str, **values: str) -> str:

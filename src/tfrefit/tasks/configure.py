@@ -36,6 +36,7 @@ from tfrefit.tasks._command import command
     system_libs="dependencies to take from this system, like icu,zlib_archive",
     tensorrt="use an installed TensorRT: a directory or a version",
     without="parts to leave out, among aws,gcp,hdfs,kafka,ignite,nccl",
+    xla="build with XLA, even where this release does not by default",
 )
 def configure(
     c: Context,
@@ -75,6 +76,7 @@ def configure(
     replace: list[str] | None = None,
     distdir: list[str] | None = None,
     git_mirror: list[str] | None = None,
+    xla: bool = False,
 ) -> None:
     """Plan a build for the installed toolchain and write .tf_configure.bazelrc.
 
@@ -83,7 +85,7 @@ def configure(
     flags = {name: value for name, value in locals().items() if isinstance(value, str) and name != "config"}
     switches = {
         "rehearse": rehearse or None,
-        "xla": False if no_xla else None,
+        "xla": False if no_xla else xla or None,
         "patches": False if no_patches else None,
         "force": force or None,
         "bazel_options": bazel_option,
@@ -95,9 +97,12 @@ def configure(
 
     from tfrefit.build.workspace import RC_NAME
     from tfrefit.core.console import result
+    from tfrefit.core.errors import RefitError
     from tfrefit.core.settings import load_settings
     from tfrefit.pipeline import configure as stage
 
+    if xla and no_xla:
+        raise RefitError("--xla and --no-xla contradict each other.", "Leave one of them out.")
     settings = load_settings({**flags, **switches}, config)
     result(
         stage.preview(settings).rstrip("\n")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
 
@@ -11,9 +12,12 @@ from packaging.version import Version
 
 from tfrefit.core.console import warn
 from tfrefit.core.errors import Problem, RefitError, Refusal, nearest
-from tfrefit.core.versions import Capability, short
+from tfrefit.core.process import pasteable
+from tfrefit.core.request import Request, configure_command
+from tfrefit.core.versions import Capability, parse_capabilities, short
 from tfrefit.machine.model import OperatingSystem
 from tfrefit.machine.nvidia import cudnn_file, library_file
+from tfrefit.releases import tag_of
 from tfrefit.wheel.archive import WheelArchive, open_wheel
 from tfrefit.wheel.build_info import BuildInfo, is_plain, read_build_info, render_build_info
 from tfrefit.wheel.claims import (
@@ -26,12 +30,10 @@ from tfrefit.wheel.claims import (
     spell_cudnn,
     uses_dll_suffixes,
 )
-from tfrefit.wheel.evidence import cuda_version_in
+from tfrefit.wheel.evidence import cuda_version_in, cudnn_version_in
 from tfrefit.wheel.identity import with_local_version
 from tfrefit.wheel.inspection import Inspection, doubts_about_config, inspect_package
 from tfrefit.wheel.repack import repack
-
-_FLAG_FOR = {"cuda_compute": "--compute LIST", "cudnn": "--cudnn DIR", "cuda": "--cuda DIR"}
 
 
 @dataclass(frozen=True)
@@ -78,10 +80,19 @@ def _allowed_keys(info: BuildInfo, os: OperatingSystem) -> list[str]:
     return sorted({*info.values, *known})
 
 
-def _rebuild(key: str, inspection: Inspection) -> str:
-    flag = next((f" {flag}" for start, flag in _FLAG_FOR.items() if key.startswith(start)), "")
-    configure = f"tf-refit configure --tag v{inspection.needs.version.base_version}"
-    return f"Editing build_info does not change what the binaries load. Rebuild: {configure}{flag} build test"
+def _rebuild(key: str, value: object, inspection: Inspection) -> str:
+    """For what the user wanted build_info to say."""
+    request = Request(tag=tag_of(inspection.needs.version))
+    if key.startswith("cuda_version") and (cuda := cuda_version_in(value)):
+        request = replace(request, cuda=str(cuda))
+    elif key.startswith("cudnn_version") and (cudnn := cudnn_version_in(value)):
+        request = replace(request, cudnn=str(cudnn))
+    elif key == "cuda_compute_capabilities":
+        words = value if isinstance(value, (list, tuple)) else [value]
+        with suppress(RefitError):
+            request = replace(request, compute=parse_capabilities(" ".join(map(str, words))))
+    command = pasteable(configure_command(request))
+    return f"Editing build_info does not change what the binaries load. Rebuild: {command}"
 
 
 def _problem(key: str, value: object, allowed: list[str], inspection: Inspection) -> Problem | None:
@@ -93,7 +104,7 @@ def _problem(key: str, value: object, allowed: list[str], inspection: Inspection
         return Problem(f"{key} cannot hold a {type(value).__name__}.", "Give text, true, false or a list.")
     claim = judge(key, value, inspection.evidence)
     if claim.verdict is Verdict.CONTRADICTED:
-        return Problem(f"{key} cannot be {value!r}: {claim.evidence}.", _rebuild(key, inspection))
+        return Problem(f"{key} cannot be {value!r}: {claim.evidence}.", _rebuild(key, value, inspection))
     return None
 
 

@@ -7,12 +7,11 @@ import pytest
 from support import machines
 from support.labs import plan_for, random_lab
 from support.machines import as_machine, as_snapshot, linux
-from tfrefit.core.settings import Settings
+from tfrefit.core.request import Request
 from tfrefit.doctor.diagnosis import diagnose
 from tfrefit.doctor.fit import Fit, examine
 from tfrefit.fleet.fit import first_broken_rule
 from tfrefit.plan.decide import decide
-from tfrefit.plan.installs import toolchain_for
 from tfrefit.plan.needs import needs_of
 
 
@@ -60,7 +59,7 @@ def test_the_rules_that_shortlist_wheels_rule_out_none_that_the_doctor_finds_fau
 
 
 def test_fleet_takes_the_cudnn_that_configure_takes():
-    settings = Settings(tag="v2.14.1")
-    configured = decide(toolchain_for(as_machine(two_cudnns()), settings), settings)
+    request = Request(tag="v2.14.1")
+    configured = decide(as_machine(two_cudnns()), request)
     (wheel,) = plan_for([two_cudnns()]).wheels
     assert wheel.recipe.cudnn == configured.cudnn and configured.cudnn.root == "/opt/cudnn-8.9"

@@ -9,19 +9,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.version import Version
 
-from support.machines import add_cuda, add_cudnn, as_toolchain, linux, remove, windows
-from support.plans import options_of, plan, rc, refusal, settings_of, variables_of
+from support.machines import add_cuda, add_cudnn, as_machine, linux, remove, windows
+from support.plans import options_of, plan, rc, refusal, request_of, variables_of
 from tfrefit.core.documents import from_plain, to_plain
 from tfrefit.machine.model import Component
+from tfrefit.plan.choice import judge, survey
 from tfrefit.plan.decide import decide
 from tfrefit.plan.limits import known_breaks
 from tfrefit.plan.model import Recipe, Verdict
 from tfrefit.plan.needs import needs_of
-from tfrefit.plan.verdict import buildable_tags, judge
-from tfrefit.releases import known_tags, release_of
+from tfrefit.releases import known_tags, release_of, tag_of
 
 TAG = "v2.14.1"
 USER_PATCH = "--- a/x\n+++ b/x\n@@ -1 +1 @@\n-old\n+new\n"
+
+
+def buildable_tags(machine):
+    return [tag_of(version) for version, found in survey(machine, request_of()).items() if not found.problems]
 
 
 def causes(error):
@@ -179,11 +183,10 @@ def test_a_users_patch_is_named_in_the_verdict_and_may_lift_a_limit(tmp_path):
 
 
 def test_a_cudnn_known_only_by_its_major_is_not_taken_for_an_old_one():
-    toolchain = as_toolchain(linux(cuda="12.5"))
-    toolchain = replace(toolchain, cudnn=replace(toolchain.cudnn, version=Version("8")))
-    assert not judge(toolchain, settings_of("v2.21.0")).problems
-    toolchain = replace(toolchain, cudnn=replace(toolchain.cudnn, version=Version("8.0")))
-    assert judge(toolchain, settings_of("v2.21.0")).problems
+    machine = as_machine(linux(cuda="12.5"))
+    major, old = (replace(machine.cudnns[0], version=Version(text)) for text in ("8", "8.0"))
+    assert not judge(replace(machine, cudnns=(major,)), request_of("v2.21.0")).problems
+    assert judge(replace(machine, cudnns=(old,)), request_of("v2.21.0")).problems
 
 
 class TestCompilers:
@@ -266,7 +269,8 @@ def with_parts(snapshot, tag, *names):
         )
         for name, version in names
     }
-    return replace(as_toolchain(snapshot), **parts), settings_of(tag)
+    machine = replace(as_machine(snapshot), **{f"{name}s": (part,) for name, part in parts.items()})
+    return machine, request_of(tag, **dict.fromkeys(parts, "installed"))
 
 
 def test_an_installed_nccl_and_tensorrt():
@@ -302,16 +306,14 @@ def test_an_odd_python_path_matters_only_where_the_build_uses_that_python():
     assert "path of Python" in causes(refusal(machine, "v2.13.0"))
 
 
-def test_judge_agrees_with_decide_and_never_raises():
-    toolchain = as_toolchain(linux())
-    tags = buildable_tags(toolchain, settings_of())
+def test_judge_gives_the_verdict_that_decide_acts_on():
+    machine = as_machine(linux())
+    tags = buildable_tags(machine)
     assert "v2.21.0" in tags and tags[-1] == "v2.12.1"
     for tag in tags:
-        assert judge(toolchain, settings_of(tag)).verdict is decide(toolchain, settings_of(tag)).verdict
-    bare = as_toolchain({"format": 1, "os": "linux"})
-    for chosen, tag in ((toolchain, "v2.11.1"), (toolchain, "nonsense"), (toolchain, "0.12"), (bare, None)):
-        assert judge(chosen, settings_of(tag)).verdict is Verdict.IMPOSSIBLE
-    assert judge(toolchain, settings_of(TAG, patch_dir="/no/such/directory")).problems
+        assert judge(machine, request_of(tag)).verdict is decide(machine, request_of(tag)).verdict
+    assert judge(machine, request_of("v2.11.1")).verdict is Verdict.IMPOSSIBLE
+    assert judge(as_machine({"format": 1, "os": "linux"}), request_of()).verdict is Verdict.IMPOSSIBLE
 
 
 @given(
@@ -325,17 +327,17 @@ def test_judge_agrees_with_decide_and_never_raises():
     python=st.sampled_from(["2.7.18", "3.6.8", "3.9.1", "3.12.1"]),
     tag=st.none() | st.sampled_from(known_tags()),
 )
-def test_any_machine_gets_a_recipe_or_a_refusal_and_every_release_offered_works(os, tag, **machine):
-    toolchain = as_toolchain(os(**machine))
-    if judge(toolchain, settings_of(tag)).problems:
-        error = refusal(os(**machine), tag)
+def test_any_machine_gets_a_recipe_or_a_refusal_and_every_release_offered_works(os, tag, **facts):
+    machine = as_machine(os(**facts))
+    if judge(machine, request_of(tag)).problems:
+        error = refusal(os(**facts), tag)
         assert all(problem.cause and problem.next_step for problem in error.problems)
         offered = re.findall(r"v[0-9.]+[0-9]", error.cause.partition("nearest that work")[2])
-        assert bool(offered) == bool(buildable_tags(toolchain, settings_of()))
+        assert bool(offered) == bool(buildable_tags(machine))
     else:
         offered = [tag]
     for each in offered:
-        assert decide(toolchain, settings_of(each)).verdict is not Verdict.IMPOSSIBLE
+        assert decide(machine, request_of(each)).verdict is not Verdict.IMPOSSIBLE
 
 
 def test_needs():

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from support.machines import add_cudnn, as_toolchain, linux
-from support.plans import plan, rc, settings_of, variables_of
+from support.machines import add_cudnn, as_machine, linux
+from support.plans import plan, rc, request_of, variables_of
 from tfrefit.plan.decide import decide
 from tfrefit.plan.layout import all_links, search_roots
 
@@ -21,8 +21,8 @@ def test_search_roots(root, directories, roots):
 
 
 def with_toolkit(snapshot, tag, **changes):
-    toolchain = as_toolchain(snapshot)
-    return decide(replace(toolchain, cuda=replace(toolchain.cuda, **changes)), settings_of(tag))
+    machine = as_machine(snapshot)
+    return decide(replace(machine, toolkits=(replace(machine.toolkits[0], **changes),)), request_of(tag))
 
 
 def test_cublas_under_usr_is_searched_without_moving_the_toolkit():

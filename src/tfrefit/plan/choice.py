@@ -1,0 +1,104 @@
+"""Which toolchain builds a release on a machine, and which release is built where none is named."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from packaging.version import Version
+
+from tfrefit.core.request import Request, configure_command
+from tfrefit.machine.choose import choose, describe, matching
+from tfrefit.machine.model import Component, Machine, Toolchain
+from tfrefit.plan import windows
+from tfrefit.plan.eras import Profile, profile_from_tables, profile_from_tree
+from tfrefit.plan.model import Recipe
+from tfrefit.plan.verdict import Assessment, assess
+from tfrefit.releases import latest_versions, version_of_tag
+from tfrefit.source.tree import Reader, tree_version
+
+
+def _naming(cudnn: Component, machine: Machine) -> str:
+    """What --cudnn must say to get this one."""
+    shares_root = any(other.root == cudnn.root and other.version != cudnn.version for other in machine.cudnns)
+    return str(cudnn.version) if shares_root else cudnn.root
+
+
+def toolchains_for(machine: Machine, request: Request) -> Iterator[Toolchain]:
+    """The usual choice, and then each other whole pair of a CUDA and a cuDNN that the request allows."""
+    yield (usual := choose(machine, request))
+    toolkits = [one for one in matching(machine, machine.toolkits, request.cuda) if not one.lacks]
+    cudnns = [one for one in matching(machine, machine.cudnns, request.cudnn) if not one.lacks]
+    for cuda in sorted(toolkits, key=lambda one: one != usual.cuda):
+        suited = (
+            usual.cudnn if cuda == usual.cuda else choose(machine, replace(request, cuda=cuda.root)).cudnn
+        )
+        for cudnn in sorted(cudnns, key=lambda one: one != suited):
+            if (cuda, cudnn) != (usual.cuda, usual.cudnn):
+                yield choose(machine, replace(request, cuda=cuda.root, cudnn=_naming(cudnn, machine)))
+
+
+def _first_that_builds(
+    toolchains: Iterable[Toolchain], request: Request, profile: Profile, read: Reader | None = None
+) -> Assessment:
+    """If none does, what stands against the usual one."""
+    others = iter(toolchains)
+    usual = assess(next(others), request, profile, read)
+    for other in others if usual.problems else ():
+        if other.cuda and other.cudnn:
+            pair = f"{describe(other.cuda)} and {describe(other.cudnn)}"
+            reason = f"{pair}, since the usual choice will not do: {usual.problems[0].cause}"
+            found = assess(replace(other, reasons=(reason, *other.reasons[2:])), request, profile, read)
+            if not found.problems:
+                return replace(found, is_usual=False)
+    return usual
+
+
+def survey(machine: Machine, request: Request) -> dict[Version, Assessment]:
+    """The last release of every series, newest first."""
+    toolchains = list(toolchains_for(machine, request))
+    return {
+        version: _first_that_builds(toolchains, request, profile_from_tables(version, machine.os))
+        for version in latest_versions()
+    }
+
+
+def on_merit(request: Request) -> Request:
+    """Neither --no-patches nor --force makes a release fit."""
+    return replace(request, patches=True, force=False)
+
+
+def best_release(machine: Machine, request: Request) -> Version:
+    """The newest of those with the fewest problems, on the usual toolchain, and with the fewest doubts."""
+    assessed = survey(machine, on_merit(request)).values()
+    native = (each for each in assessed if not windows.check_release(each.profile).problems)
+    best = min(native, key=lambda each: (len(each.problems), not each.is_usual, len(each.notes.doubts)))
+    return best.profile.version
+
+
+def judge(machine: Machine, request: Request, read: Reader | None = None) -> Assessment:
+    """With no tag, of the tree that `read` reads, or else of the best release."""
+    tag = request.tag or (str(tree_version(read)) if read else None)
+    version = version_of_tag(tag) if tag else best_release(machine, request)
+    profile = (
+        profile_from_tree(version, machine.os, read) if read else profile_from_tables(version, machine.os)
+    )
+    return _first_that_builds(toolchains_for(machine, request), request, profile, read)
+
+
+def pinned(request: Request, recipe: Recipe, machine: Machine) -> Request:
+    """The request that gave this recipe, with the choices that were made for it spelt out."""
+    return replace(
+        request,
+        tag=recipe.tag,
+        cuda=recipe.cuda.root,
+        cudnn=_naming(recipe.cudnn, machine),
+        python=recipe.python.path,
+        compute=recipe.capabilities,
+        cpu_flags=recipe.cpu_flags,
+    )
+
+
+def command_for(request: Request, recipe: Recipe, machine: Machine) -> list[str]:
+    """Makes and tests this very wheel on that machine."""
+    return configure_command(pinned(request, recipe, machine))
