@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shlex
@@ -33,6 +34,13 @@ def test_every_task_has_an_example_that_parses_and_its_flags_in_the_reference(na
 
 def test_every_setting_is_in_the_reference():
     assert [name for name in vars(Settings()) if f"`{name}`" not in REFERENCE] == []
+
+
+def test_the_reference_lists_the_released_python_names():
+    rows = re.findall(r"^\| `(tfrefit[.\w]*)` \| (.*) \|$", REFERENCE, re.M)
+    listed = {f"{package}.{name}" for package, names in rows for name in re.findall(r"`(.*?)`", names)}
+    released = json.loads((CHECKOUT / "tests/formats/interface-1.json").read_text())["names"]
+    assert listed == {name.replace(":", ".") for name in released}
 
 
 def test_every_command_in_the_manual_parses():
