@@ -11,6 +11,7 @@ from tfrefit.plan.options import lowered_optimisation
 
 SYSTEM_LIBS = "third_party/systemlibs/syslibs_configure.bzl"
 ONCE = "build --distinct_host_configuration=false"
+PIC = "build --force_pic"
 ONE_PYTHON = "build --incompatible_py3_is_default=false"
 
 
@@ -116,10 +117,15 @@ def test_system_libs_are_those_that_the_tree_knows():
 
 @pytest.mark.parametrize(
     ("tag", "expected"),
-    [("v1.13.2", [ONCE]), ("v1.15.5", [ONCE, ONE_PYTHON]), ("v2.13.1", [ONCE]), ("v2.14.1", [])],
+    [
+        ("v1.13.2", [ONCE, PIC]),
+        ("v1.15.5", [ONCE, PIC, ONE_PYTHON]),
+        ("v2.13.1", [ONCE, PIC]),
+        ("v2.14.1", []),
+    ],
 )
 def test_each_file_is_compiled_once_where_bazel_allows_it(tag, expected):
-    assert [each for each in options_of(rc(forced(tag))) if each in (ONCE, ONE_PYTHON)] == expected
+    assert [each for each in options_of(rc(forced(tag))) if each in (ONCE, PIC, ONE_PYTHON)] == expected
 
 
 def test_repeatable_settings_add_up_from_the_file_to_the_flags(tmp_path, monkeypatch):
