@@ -104,6 +104,12 @@ def test_invoke_too_wants_a_value_for_a_repeatable_flag():
     assert "needed value" in subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True).stderr
 
 
+def test_a_tasks_help_says_what_its_flags_do():
+    assert "actions to run at once" in tf_refit("--help", "build", code=0).stdout
+    for context in [*namespace.to_contexts(), *namespace.to_contexts()]:
+        assert all(flag.help for flag in context.flags.values()), context.name
+
+
 def test_help_lists_only_flags_that_work():
     options = tf_refit("--help", code=0).stdout.partition("Subcommands:")[0].partition("Options:")[2]
     assert set(re.findall(r"--([a-z-]+)", options)) == {

@@ -66,7 +66,9 @@ def _guarded(body: Callable[..., bool | None], *arguments: Any, **flags: Any) ->
 
 class _Task(Task[Any]):
     def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
+        texts = dict(self.help)
         arguments = super().get_arguments(ignore_unknown_help)
+        self.help = texts  # Invoke uses them up, and would have none for a second call.
         for argument in arguments:
             argument.raw_value = None  # Or Invoke lets a repeatable flag go without its value.
         return arguments
