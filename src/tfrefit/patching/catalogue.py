@@ -1,8 +1,8 @@
-"""Which cures a combination needs, and which combinations no cure can save."""
+"""Which cures a combination needs, and why the user's other files are not among them."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -13,14 +13,15 @@ import tomli
 
 from tfrefit.core.data import CONFIGS, PATCHES
 from tfrefit.core.errors import RefitError
-from tfrefit.core.files import MIB, read_text
+from tfrefit.core.files import MIB, encoding_of, read_text
+from tfrefit.patching.header import Ranges, read_ranges
 from tfrefit.patching.model import Combination, Cure, Edit
-from tfrefit.patching.patchfile import PatchFile, read_patch, read_ranges
-from tfrefit.patching.ranges import Ranges
+from tfrefit.patching.patchfile import PatchFile, read_patch
 
 _SUFFIXES = (".patch", ".diff")
 _MOST_PATCHES = 1000
 _TABLE = "cures.toml"
+_NAME_ONE = "Set --patch-dir to a directory of .patch files."
 _Circumstance = Annotated[str, msgspec.Meta(pattern=r"^(lowered-optimisation|system-\w+)$")]
 _Catalogue = dict[str, tuple[Ranges, Cure]]
 
@@ -54,17 +55,30 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
         return Cure(name, self.symptom, self.why, self.evidence, self.dependency, self.options, self.edits)
 
 
-def _read_directory(directory: Path) -> dict[str, PatchFile]:
-    remedy = "Set --patch-dir to a directory of .patch files."
+def _listing(directory: Path) -> list[Path]:
     try:
-        # A name that starts with a dot is an editor's or macOS's companion file.
-        paths = [p for p in directory.iterdir() if p.suffix.lower() in _SUFFIXES and p.name[0] != "."]
+        return sorted(directory.iterdir(), key=lambda path: path.stem)
     except OSError as error:
-        raise RefitError(f"Cannot read the patch directory {directory}: {error.strerror}.", remedy) from error
+        raise RefitError(
+            f"Cannot read the patch directory {directory}: {error.strerror}.", _NAME_ONE
+        ) from error
+
+
+def _why_no_patch(path: Path) -> str | None:
+    if path.is_dir():
+        return "it is a folder, and only the directory itself is read"
+    if path.suffix.lower() not in _SUFFIXES:
+        return "its name does not end in .patch or .diff"
+    # Such is an editor's or macOS's companion file.
+    return "its name starts with a dot" if path.name.startswith(".") else None
+
+
+def _read_directory(directory: Path) -> dict[str, PatchFile]:
+    paths = [path for path in _listing(directory) if not _why_no_patch(path)]
     if len(paths) > _MOST_PATCHES:
-        raise RefitError(f"{directory} holds more than the limit of {_MOST_PATCHES} patches.", remedy)
+        raise RefitError(f"{directory} holds more than the limit of {_MOST_PATCHES} patches.", _NAME_ONE)
     found: dict[str, PatchFile] = {}
-    for path in sorted(paths, key=lambda path: path.stem):
+    for path in paths:
         if path.stem in found:
             raise RefitError(f"{directory} holds two patches named {path.stem}.", "Rename or remove one.")
         found[path.stem] = read_patch(path)
@@ -76,37 +90,62 @@ def shipped_patches() -> dict[str, PatchFile]:
     return _read_directory(PATCHES)
 
 
-def _read_table(file: Path) -> _Catalogue:
+def _read_table(file: Path, detect: Callable[[bytes], str | None] = encoding_of) -> _Catalogue:
+    if not file.is_file():
+        return {}
     remedy = "Correct it; docs/patches.md gives the format."
     try:
         entries = msgspec.convert(
-            tomli.loads(read_text(file, "table of cures", limit=MIB)), dict[str, _Entry]
+            tomli.loads(read_text(file, "table of cures", limit=MIB, detect=detect)), dict[str, _Entry]
         )
         return {name: (entry.ranges(), entry.cure(name)) for name, entry in entries.items()}
     except (ValueError, RecursionError) as error:
         raise RefitError(f"The cures in {file} cannot be read: {error}.", remedy) from error
 
 
-def _catalogue(patches: Mapping[str, PatchFile], table: Path) -> _Catalogue:
-    listed = _read_table(table) if table.is_file() else {}
+def _catalogue(patches: Mapping[str, PatchFile], listed: _Catalogue) -> _Catalogue:
     return {name: (file.ranges, file.cure) for name, file in patches.items()} | listed
 
 
 @cache
 def shipped_cures() -> _Catalogue:
-    return _catalogue(shipped_patches(), CONFIGS / _TABLE)
+    return _catalogue(shipped_patches(), _read_table(CONFIGS / _TABLE, lambda _: "utf-8"))
+
+
+def _users_cures(directory: Path) -> _Catalogue:
+    if cures := _catalogue(_read_directory(directory), _read_table(directory / _TABLE)):
+        return cures
+    raise RefitError(
+        f"The patch directory {directory} holds no .patch or .diff file, and no {_TABLE}.",
+        "Put the patches directly in it, or leave --patch-dir out.",
+    )
 
 
 def select_cures(combination: Combination, user_dir: str | None) -> tuple[Cure, ...]:
     """Ours and then the user's. The user's replaces ours of the same name."""
-    directory = Path(user_dir).resolve() if user_dir else None
-    users = _catalogue(_read_directory(directory), directory / _TABLE) if directory else {}
-    if user_dir and not users:
-        raise RefitError(
-            f"The patch directory {user_dir} holds no .patch or .diff file, and no {_TABLE}.",
-            "Put the patches directly in it, or leave --patch-dir out.",
-        )
-    return tuple(cure for ranges, cure in (shipped_cures() | users).values() if ranges.hold(combination))
+    users = _users_cures(Path(user_dir).resolve()) if user_dir else {}
+    return tuple(
+        cure for ranges, cure in (shipped_cures() | users).values() if not ranges.objection(combination)
+    )
+
+
+def passed_over(combination: Combination, user_dir: str, needed: Collection[Cure]) -> Iterator[str]:
+    """A sentence on each thing in the user's directory that has no effect on this build."""
+    directory = Path(user_dir).resolve()
+    patches, listed = _read_directory(directory), _read_table(directory / _TABLE)
+    for path in _listing(directory):
+        if path.name == _TABLE:
+            continue
+        twin = f"{_TABLE} has a cure of that name" if path.stem in listed else None
+        if reason := _why_no_patch(path) or twin or patches[path.stem].ranges.objection(combination):
+            yield f"{path.name} is not applied: {reason}."
+        else:
+            for line in patches[path.stem].prose:
+                yield f"In {path.name}, {line!r} is taken for prose, and does not limit where it applies."
+    for name, (ranges, cure) in listed.items():
+        if cure not in needed:
+            reason = ranges.objection(combination) or "its edits find nothing to change in this source"
+            yield f"{name} in {_TABLE} is not applied: {reason}."
 
 
 def is_shipped(cure: Cure) -> bool:

@@ -10,6 +10,7 @@ _HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@"
 _UNSUPPORTED = re.compile(
     r"rename from |copy from |old mode |GIT binary patch|Binary files |new file mode 12"
 )
+_NEXT_COMMIT = re.compile(r"(From|commit) [0-9a-f]{40}")
 _SIGNATURE = "--"  # `git format-patch` ends with "-- " and git's version.
 _ABSENT = "/dev/null"
 _OPPOSITE = {"+": "-", "-": "+", " ": " "}
@@ -47,9 +48,7 @@ class FileDiff:
 def parse_diff(text: str) -> tuple[list[str], tuple[FileDiff, ...]]:
     """Returns the lines before the diff, and the diff. Raises ValueError that names the line."""
     lines = deque(enumerate(text.removesuffix("\n").split("\n"), 1))
-    preamble = []
-    while lines and not (lines[0][1].startswith("diff -") or _at_file(lines)):
-        preamble.append(lines.popleft()[1])
+    preamble = _read_message(lines)
     files = []
     executable = False
     while lines:
@@ -58,6 +57,8 @@ def parse_diff(text: str) -> tuple[list[str], tuple[FileDiff, ...]]:
             executable = False
             continue
         number, line = lines.popleft()
+        if _NEXT_COMMIT.match(line):
+            _read_message(lines)
         if _UNSUPPORTED.match(line) or re.match(r"index (0+\.\.e69de29|e69de29\w*\.\.0+$)", line):
             raise ValueError(
                 f"line {number}: renames, modes, links and binary or empty files are not handled"
@@ -68,6 +69,13 @@ def parse_diff(text: str) -> tuple[list[str], tuple[FileDiff, ...]]:
     if not files:
         raise ValueError("it holds no unified diff")
     return preamble, tuple(files)
+
+
+def _read_message(lines: _Lines) -> list[str]:
+    message = []
+    while lines and not (lines[0][1].startswith("diff -") or _at_file(lines)):
+        message.append(lines.popleft()[1])
+    return message
 
 
 def _at_file(lines: _Lines) -> bool:

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from tfrefit.core.errors import Refusal
+from tfrefit.core.errors import Problem, Refusal
 from tfrefit.core.request import Request
 from tfrefit.core.versions import series
 from tfrefit.machine.model import Machine, Toolchain
+from tfrefit.patching.catalogue import passed_over
 from tfrefit.patching.model import Cure
 from tfrefit.plan import layout, options, remarks, windows
 from tfrefit.plan.choice import judge
@@ -120,14 +121,22 @@ def recipe_of(found: Assessment, request: Request) -> Recipe:
     )
 
 
+def _unused_patches(found: Assessment, request: Request) -> list[str]:
+    if not (request.patch_dir and found.combination):
+        return []
+    return list(passed_over(found.combination, request.patch_dir, found.cures))
+
+
 def decide(machine: Machine, request: Request, read: Reader | None = None) -> Recipe:
     """`read` reads the tree, if it is at hand."""
     found = judge(machine, request, read)
     version = found.profile.version
+    unused = _unused_patches(found, request)
     if found.problems:
         headline = remarks.headline(machine, request, version, picked=not (request.tag or read))
-        raise Refusal(headline, found.problems)
+        remedy = "If it was meant for this build, correct that; docs/patches.md gives the format."
+        hints = [Problem(each, remedy) for each in unused if found.notes.limits]
+        raise Refusal(headline, [*found.problems, *hints])
     recipe = recipe_of(found, request)
-    if request.tag or request.source:
-        return recipe
-    return replace(recipe, reasons=(remarks.on_choice(found.toolchain, request, version), *recipe.reasons))
+    choice = [] if request.tag or request.source else [remarks.on_choice(found.toolchain, request, version)]
+    return replace(recipe, reasons=(*choice, *recipe.reasons), warnings=(*recipe.warnings, *unused))

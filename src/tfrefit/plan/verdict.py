@@ -33,6 +33,7 @@ class Assessment:
     cpu_flags: tuple[str, ...] = ()
     cures: tuple[Cure, ...] = ()  # Those needed, even where patches are off.
     untested: tuple[str, ...] = ()  # How the toolchain differs from upstream's.
+    combination: Combination | None = None  # None where a part of it is missing.
     is_usual: bool = True  # False where the machine's usual toolchain would not do.
 
     @property
@@ -113,6 +114,7 @@ def assess(
     limits = _source_limits(toolchain, capabilities, profile)
     cures: tuple[Cure, ...] = ()
     untested: tuple[str, ...] = ()
+    combination = None
     if cuda and cudnn and chosen:
         present = circumstances(request.bazel_options, request.system_libs)
         combination = Combination(
@@ -139,4 +141,6 @@ def assess(
         verdict = Verdict.NEEDS_PATCHES
     else:
         verdict = Verdict.EXPECTED if untested else Verdict.TESTED
-    return Assessment(verdict, notes, profile, toolchain, chosen, capabilities, cpu_flags, cures, untested)
+    return Assessment(
+        verdict, notes, profile, toolchain, chosen, capabilities, cpu_flags, cures, untested, combination
+    )
