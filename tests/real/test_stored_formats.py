@@ -72,6 +72,18 @@ def test_what_is_configured_in_one_directory_is_built_from_one_with_no_plan(tmp_
     assert len(list(here.glob("dist/*.whl"))) == 1 and not list(there.iterdir())
 
 
+def test_each_directory_builds_its_own_plan_with_its_own_options(tmp_path):
+    a, b = tmp_path / "a", tmp_path / "b"
+    with serving(tmp_path / "served") as url:
+        for project in (a, b):
+            make_tree(project / "tree", tmp_path / "served", url, hook=f"# {project.name}")
+        rc = Path(tf_refit("configure", *configure_flags("tree"), cwd=a, code=0).stdout.strip())
+        rc.with_name(".bazelrc.user").write_text("build --define=project=a\n")
+        assert ".bazelrc.user" not in tf_refit("configure", *configure_flags("tree"), cwd=b, code=0).stderr
+        assert built(tf_refit("build", cwd=a, code=0), tmp_path)["source_origin"] == str(a / "tree")
+    assert "TFREFIT_COMPUTE" in tf_refit("build", env={"TFREFIT_COMPUTE": "8.6"}, cwd=a, code=2).stderr
+
+
 def bazel_tar(name):
     """Holds a launcher of the real Bazel, a copy of which would take 0.8 GB."""
     bazel = real_bazel()

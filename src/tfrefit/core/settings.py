@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import tomli
 from packaging.requirements import InvalidRequirement, Requirement
@@ -49,16 +49,30 @@ class Settings(Request):
     out: str | None = None
     distdir: tuple[str, ...] = ()
     git_mirror: tuple[str, ...] = ()
+    config: str | None = field(default=None, compare=False)  # No setting: the file that these were read from.
 
     @property
     def request(self) -> Request:
         """All that the planner is told. It means the same in any directory."""
         return Request(
-            **{each.name: _anchored(each.name, getattr(self, each.name)) for each in fields(Request)}
+            **{each.name: anchored(each.name, getattr(self, each.name)) for each in fields(Request)}
         )
 
 
-def _anchored(name: str, value: Any) -> Any:
+class Stated(NamedTuple):
+    """One setting, as a file, a variable or a flag gives it."""
+
+    name: str
+    value: Any  # None for an empty one.
+    origin: str
+    adds: bool  # To the values before it. Otherwise it takes their place.
+
+    @property
+    def is_variable(self) -> bool:
+        return self.origin.startswith("TFREFIT_")
+
+
+def anchored(name: str, value: Any) -> Any:
     """A setting's value, with the paths in it made absolute."""
     if name == "replace":
         pairs = (each.split("=", 1) for each in value)
@@ -143,7 +157,7 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     "without": _names,
     "xla": parse_truth,
 }
-_NAMES = [field.name for field in fields(Settings)]
+_NAMES = [each.name for each in fields(Settings) if each.compare]
 _LISTS = ("compute", "cpu_flags", "system_libs", "without")
 _PATHS = ("snapshot", "patch_dir", "rules", "headers", "output_root", "offline", "out", "distdir")
 _PATHS_OR_NAMES = (
@@ -241,33 +255,38 @@ def _read_config(path: Path) -> Iterator[tuple[str, object, str]]:
             )
 
 
-def config_file(config: str | None) -> Path | None:
+def _config_file(config: str | None) -> Path | None:
     """The one that is named by a flag or a variable, or else the usual one if it is there."""
     config = config or os.environ.get("TFREFIT_CONFIG", "").strip()
     return Path(config or DEFAULT_CONFIG) if config or DEFAULT_CONFIG.is_file() else None
 
 
-def load_settings(flags: Mapping[str, object], config: str | None = None) -> Settings:
-    """A flag that is None was not given, and an empty value leaves the choice to detection."""
-    given = list(_read_config(path)) if (path := config_file(config)) else []
+def stated_settings(flags: Mapping[str, object], config: str | None = None) -> list[Stated]:
+    """The weakest first. A flag that is None was not given."""
+    given = list(_read_config(path)) if (path := _config_file(config)) else []
     given += _read_variables()
     given += [
         (name, value, flag_of(name)) for name, value in flags.items() if value is not None and value != []
     ]
-
-    values: dict[str, Any] = {}
-    problems = []
+    stated, problems = [], []
     for name, value, origin in given:
-        if name in _NAMES and isinstance(value, str) and not value.strip():
-            values.pop(name, None)
-            continue
+        is_empty = name in _NAMES and isinstance(value, str) and not value.strip()
+        adds = name in _REPEATABLE and not is_empty and not (isinstance(value, list) and "" in value)
         try:
-            parsed: Any = _parse(name, value)
-            if name in _REPEATABLE and not (isinstance(value, list) and "" in value):
-                parsed = (*(each for each in values.get(name, ()) if each not in parsed), *parsed)
-            values[name] = parsed
+            stated.append(Stated(name, None if is_empty else _parse(name, value), origin, adds))
         except RefitError as error:
             problems.append(Problem(f"{origin}: {error.cause}", error.next_step))
     if problems:
         raise Refusal("The settings cannot be used:", problems)
-    return Settings(**values)
+    return stated
+
+
+def load_settings(flags: Mapping[str, object], config: str | None = None) -> Settings:
+    """An empty value leaves the choice to detection."""
+    values: dict[str, Any] = {}
+    for name, value, _, adds in stated_settings(flags, config):
+        earlier = values.pop(name, ())
+        if value is not None:
+            values[name] = (*(each for each in earlier if each not in value), *value) if adds else value
+    path = _config_file(config)
+    return Settings(**values, config=str(path) if path else None)

@@ -8,7 +8,7 @@ from pathlib import Path
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import write_file
 from tfrefit.core.outputs import file_to_write
-from tfrefit.core.settings import Settings, config_file
+from tfrefit.core.settings import Settings
 from tfrefit.fleet.collect import Ssh, collect
 from tfrefit.fleet.hosts import read_hosts
 from tfrefit.fleet.lab import Lab, is_snapshot_name, lab_of, read_lab, store_lab
@@ -49,22 +49,20 @@ def _tag(settings: Settings) -> str | None:
     return settings.tag
 
 
-def _check_report(report: Path, origin: Origin, settings: Settings, config: str | None) -> None:
+def _check_report(report: Path, origin: Origin, settings: Settings) -> None:
     snapshots = filter(is_snapshot_name, origin.machines.glob("*")) if origin.machines else ()
     patches = Path(settings.patch_dir).glob("*") if settings.patch_dir else ()
-    named = [origin.hosts, origin.ssh_config, config_file(config), *vars(settings).values()]
+    named = [origin.hosts, origin.ssh_config, *vars(settings).values()]
     file_to_write("--report", report, [*named, *snapshots, *patches])
     # It need not be there yet: --hosts may be about to store a snapshot under that name.
     if origin.machines and is_snapshot_name(report) and report.parent.resolve() == origin.machines.resolve():
         raise RefitError(f"--report {report} would be taken for a snapshot.", "Name it like lab.html.")
 
 
-def run_fleet(
-    origin: Origin, settings: Settings, *, build: bool, report: Path | None, config: str | None = None
-) -> FleetPlan:
+def run_fleet(origin: Origin, settings: Settings, *, build: bool, report: Path | None) -> FleetPlan:
     """The report is written anew after each wheel, so that it shows how far a long run has come."""
     if report:
-        _check_report(report, origin, settings, config)
+        _check_report(report, origin, settings)
     settings = replace(settings, tag=_tag(settings))
     lab = _gather(origin)
     plan = plan_fleet(lab.targets, lab.absent, settings.request)

@@ -44,7 +44,7 @@ def _as_version(wanted: str) -> Version | None:
     return version_or_none(wanted) if re.fullmatch(r"[vV]?[0-9]+(\.[0-9]+)*", wanted) else None
 
 
-def _wants_installed(wanted: str | None) -> bool:
+def wants_installed(wanted: str | None) -> bool:
     return wanted is not None and wanted.lower() not in _NOT_INSTALLED
 
 
@@ -222,9 +222,9 @@ def choose(machine: Machine, settings: Request) -> Toolchain:
     )
     cudnn = _component(machine, cuda, "cuDNN", machine.cudnns, settings.cudnn, notes)
     nccl = tensorrt = None
-    if _wants_installed(settings.nccl):
+    if wants_installed(settings.nccl):
         nccl = _component(machine, cuda, "NCCL", machine.nccls, settings.nccl, notes)
-    if _wants_installed(settings.tensorrt):
+    if wants_installed(settings.tensorrt):
         tensorrt = _component(machine, cuda, "TensorRT", machine.tensorrts, settings.tensorrt, notes)
     if cuda:
         _warn_about(machine, cuda, notes)

@@ -10,7 +10,7 @@ from tfrefit.core.console import print_table, result, say, writing
 from tfrefit.core.documents import to_json, to_plain
 from tfrefit.core.files import human_size, write_file
 from tfrefit.core.outputs import file_to_write
-from tfrefit.core.settings import Settings, config_file
+from tfrefit.core.settings import Settings
 from tfrefit.machine import collector, nvidia
 from tfrefit.machine.choose import choose, describe, name_of
 from tfrefit.machine.model import Compiler, Component, CudaToolkit, Toolchain
@@ -129,9 +129,9 @@ def _as_json(snapshot: Snapshot, toolchain: Toolchain) -> str:
     )
 
 
-def detect(settings: Settings, save: str | None, *, as_json: bool, config: str | None = None) -> bool:
+def detect(settings: Settings, save: str | None, *, as_json: bool) -> bool:
     """False where the user named an install and the toolchain cannot build. Otherwise it only describes."""
-    inputs = [config_file(config), *vars(settings).values()]
+    inputs = vars(settings).values()
     target = file_to_write("--save", save, inputs) if save is not None else None
     snapshot = snapshot_for(settings)
     if target:

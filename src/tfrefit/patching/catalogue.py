@@ -12,8 +12,9 @@ import msgspec
 import tomli
 
 from tfrefit.core.data import CONFIGS, PATCHES
+from tfrefit.core.documents import fingerprint
 from tfrefit.core.errors import RefitError
-from tfrefit.core.files import MIB, encoding_of, read_text
+from tfrefit.core.files import MIB, encoding_of, read_text, sha256_of
 from tfrefit.patching.header import Ranges, read_ranges
 from tfrefit.patching.model import Combination, Cure, Edit
 from tfrefit.patching.patchfile import PatchFile, read_patch
@@ -146,6 +147,12 @@ def passed_over(combination: Combination, user_dir: str, needed: Collection[Cure
         if cure not in needed:
             reason = ranges.objection(combination) or "its edits find nothing to change in this source"
             yield f"{name} in {_TABLE} is not applied: {reason}."
+
+
+def digest_of_cures(user_dir: str) -> str:
+    """Changes when a patch is added to the directory, edited or removed."""
+    files = (path for path in _listing(Path(user_dir)) if path.name == _TABLE or not _why_no_patch(path))
+    return fingerprint(sorted((path.name, sha256_of(path)) for path in files if path.is_file()))
 
 
 def is_shipped(cure: Cure) -> bool:

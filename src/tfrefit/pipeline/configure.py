@@ -167,5 +167,5 @@ def configure(settings: Settings) -> Plan:
         configure_workspace(plan)
         carry_own_options(earlier_plan() or plan, plan)
         check_replacements(plan)
-    save_plan(plan)
+    save_plan(plan, settings)
     return plan

@@ -11,7 +11,7 @@ from packaging.version import Version
 from tfrefit.core.request import Request
 from tfrefit.core.versions import Capability, short
 from tfrefit.machine import nvidia
-from tfrefit.machine.model import Compiler, Machine
+from tfrefit.machine.model import Compiler, Machine, OperatingSystem
 from tfrefit.plan.eras import Profile
 from tfrefit.plan.limits import check_limits
 from tfrefit.plan.model import CudaCompiler, Notes, past_limit, refuse
@@ -43,11 +43,11 @@ def is_tested(compiler: Compiler, tested: Tested) -> bool:
     )
 
 
-def _is_named(compiler: Compiler, name: str, machine: Machine) -> bool:
+def is_named(compiler: Compiler, name: str, os: OperatingSystem) -> bool:
     """`--compiler` takes a path, a program's name, or a kind with or without a version: gcc, gcc-12."""
 
     def spelling(path: str) -> str:
-        return forward_slashes(path, "windows").lower() if machine.os == "windows" else path
+        return forward_slashes(path, "windows").lower() if os == "windows" else path
 
     wanted = re.sub(r"^(\.\./)+", "", posixpath.normpath(spelling(name)))
     paths = [spelling(path) for path in (compiler.path, compiler.real_path) if path]
@@ -146,7 +146,8 @@ def choose_compiler(
     candidates = [
         _candidate(compiler, cuda, capabilities, profile, request.cuda_compiler)
         for compiler in machine.compilers
-        if compiler.kind in kinds and (not request.compiler or _is_named(compiler, request.compiler, machine))
+        if compiler.kind in kinds
+        and (not request.compiler or is_named(compiler, request.compiler, machine.os))
     ]
     if not candidates:
         return None, _none_found(machine, cuda, request, kinds)

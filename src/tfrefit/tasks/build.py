@@ -19,7 +19,9 @@ def build(c: Context, jobs: str | None = None, skip_preflight: bool = False) -> 
     from tfrefit.core.console import result
     from tfrefit.core.settings import load_settings
     from tfrefit.pipeline import build as stage
+    from tfrefit.pipeline.dependencies import with_sources
     from tfrefit.pipeline.state import current_plan
 
-    count = load_settings({"jobs": jobs}).jobs
-    result(str(stage.build(current_plan(), count, skip_preflight=skip_preflight)))
+    settings = load_settings({"jobs": jobs})
+    plan = with_sources(current_plan(), settings)
+    result(str(stage.build(plan, settings.jobs, skip_preflight=skip_preflight)))

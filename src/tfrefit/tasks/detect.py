@@ -40,4 +40,4 @@ def detect(
         return True
     flags = {"cuda": cuda, "cudnn": cudnn, "nccl": nccl, "tensorrt": tensorrt}
     settings = load_settings(flags | {"python": python, "compiler": compiler, "snapshot": snapshot}, config)
-    return report.detect(settings, save, as_json=json, config=config)
+    return report.detect(settings, save, as_json=json)

@@ -67,7 +67,7 @@ def fleet(
     flags = {"tag": tag, "source": source, "cuda": cuda, "cudnn": cudnn, "bazel": bazel, "jobs": jobs}
     settings = load_settings({**flags, "out": out, "rehearse": rehearse or None}, config)
     origin = running.Origin(path(machines), path(hosts), path(ssh_config), remote_python)
-    plan = running.run_fleet(origin, settings, build=build, report=path(report), config=config)
+    plan = running.run_fleet(origin, settings, build=build, report=path(report))
     result(to_json(views.as_document(plan)) if json else views.as_text(plan))
     if plan.not_built:
         hint = "" if require_built else " --require-built makes that a failure."

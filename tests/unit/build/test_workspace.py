@@ -13,7 +13,6 @@ from tfrefit.build.receipt import finished_wheel, save_receipt
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import write_file
 from tfrefit.core.versions import parse_capabilities
-from tfrefit.pipeline import state
 from tfrefit.source.model import Bazel, SourceTree
 from tfrefit.source.sealed import sealed
 from tfrefit.wheel.manifest import manifest_beside
@@ -78,17 +77,6 @@ def test_a_receipt_holds_only_for_its_plan_and_its_bytes(plan, tmp_path):
     (plan.workspace / ".bazelrc.user").unlink()
     write_file(wheel, "another wheel")
     assert finished_wheel(plan) is None
-
-
-def test_a_stored_plan_comes_back_whole_and_a_damaged_one_says_what_to_do(plan, home):
-    state.save_plan(plan)
-    state._configured_here.clear()
-    assert state.current_plan() == plan
-    state._configured_here.clear()
-    stored = home / "state" / "plan.json"
-    stored.write_text(stored.read_text()[:500])
-    with pytest.raises(RefitError, match="configure` again"):
-        state.current_plan()
 
 
 class TestOwnOptions:
