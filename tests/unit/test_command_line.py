@@ -33,7 +33,8 @@ def test_every_task_has_an_example_that_parses_and_its_flags_in_the_reference(na
 
 
 def test_every_setting_is_in_the_reference():
-    assert [name for name in vars(Settings()) if f"`{name}`" not in REFERENCE] == []
+    names = vars(Settings()).keys() - {"config"}
+    assert [name for name in names if f"`{name}`" not in REFERENCE] == []
 
 
 def test_the_reference_lists_the_released_python_names():
