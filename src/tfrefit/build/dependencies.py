@@ -64,9 +64,11 @@ def fetch_needed(plan: Plan) -> bool:
     failures: dict[str, Problem] = {}
 
     def wanted(pins: Sequence[Pin], needed: Sequence[str]) -> list[Pin]:
-        names = {*needed, *cured_dependencies(plan)} - failures.keys()
-        # An archive with no pinned hash has no place in the cache, and is for Bazel to download.
-        return [pin for pin in missing(plan, pins) if pin.name in names and store.slot(pin)]
+        # An archive with no pinned hash has no place in the cache, and is for Bazel to download, uncured.
+        names = {pin.name for pin in pins if pin.name in needed and store.slot(pin)} | cured_dependencies(
+            plan
+        )
+        return [pin for pin in missing(plan, pins) if pin.name in names - failures.keys()]
 
     while True:
         pins = pins_of(plan)
@@ -87,9 +89,12 @@ def _fetch_ahead_of_bazel(plan: Plan) -> None:
     if plan.supply.distdirs or plan.supply.git_mirrors:
         fetch_needed(plan)
     elif cured := cured_dependencies(plan):
-        pins = [pin for pin in missing(plan, pins_of(plan)) if pin.name in cured]
-        if _obtain_all(Supplier(plan.store, plan.supply, online=not plan.offline), pins):
-            fetch_needed(plan)  # Fails, with everything else that is missing too.
+        pins = pins_of(plan)
+        lacking = [pin for pin in missing(plan, pins) if pin.name in cured]
+        failed = _obtain_all(Supplier(plan.store, plan.supply, online=not plan.offline), lacking)
+        # One that is not in sight may be pinned by a dependency that is not here yet.
+        if failed or cured - {pin.name for pin in pins}:
+            fetch_needed(plan)
 
 
 def fetching(plan: Plan, run_bazel: Callable[[], None]) -> None:
