@@ -211,14 +211,14 @@ def _beside(config: Path, name: str, value: object) -> object:
     return str(there) if name in _PATHS or (name in _PATHS_OR_NAMES and os.path.exists(there)) else value
 
 
-def _parse_toml(text: str) -> dict[str, object]:
+def parse_toml(text: str) -> dict[str, object]:
     try:
         # Floats stay text, or `cuda = 12.10` would become 12.1.
         return tomli.loads(text, parse_float=str)
     except ValueError:
         if "\xa0" not in text:
             raise
-        return _parse_toml(text.replace("\xa0", " "))  # Text copied from a web page has no-break spaces.
+        return parse_toml(text.replace("\xa0", " "))  # Text copied from a web page has no-break spaces.
 
 
 def _read_variables() -> Iterator[tuple[str, object, str]]:
@@ -234,7 +234,7 @@ def _read_variables() -> Iterator[tuple[str, object, str]]:
 
 def _read_config(path: Path) -> Iterator[tuple[str, object, str]]:
     try:
-        table = _parse_toml(read_text(path, "config file", limit=MIB))
+        table = parse_toml(read_text(path, "config file", limit=MIB))
     except (ValueError, RecursionError) as error:
         raise RefitError(
             f"The config file {path} is not valid TOML: {error}.",

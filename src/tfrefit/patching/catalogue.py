@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Annotated
 
 import msgspec
-import tomli
 
 from tfrefit.core.data import CONFIGS, PATCHES
 from tfrefit.core.documents import fingerprint
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import MIB, encoding_of, read_text, sha256_of
+from tfrefit.core.settings import parse_toml
 from tfrefit.patching.header import Ranges, read_ranges
 from tfrefit.patching.model import Combination, Cure, Edit
 from tfrefit.patching.patchfile import PatchFile, read_patch
@@ -28,9 +28,9 @@ _Catalogue = dict[str, tuple[Ranges, Cure]]
 
 
 class _When(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
-    tensorflow: str = "any"
-    cuda: str = "any"
-    cudnn: str = "any"
+    tensorflow: str | int = "any"
+    cuda: str | int = "any"
+    cudnn: str | int = "any"
     compiler: str = "any"
     os: str = "any"
     circumstances: tuple[_Circumstance, ...] = ()
@@ -46,7 +46,8 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     edits: tuple[Edit, ...] = ()
 
     def ranges(self) -> Ranges:
-        return replace(read_ranges(msgspec.structs.asdict(self.when)), circumstances=self.when.circumstances)
+        fields = {key: str(value) for key, value in msgspec.structs.asdict(self.when).items()}
+        return replace(read_ranges(fields), circumstances=self.when.circumstances)
 
     def cure(self, name: str) -> Cure:
         if not (self.options or self.edits) or not all(edit.find for edit in self.edits):
@@ -97,7 +98,7 @@ def _read_table(file: Path, detect: Callable[[bytes], str | None] = encoding_of)
     remedy = "Correct it; docs/patches.md gives the format."
     try:
         entries = msgspec.convert(
-            tomli.loads(read_text(file, "table of cures", limit=MIB, detect=detect)), dict[str, _Entry]
+            parse_toml(read_text(file, "table of cures", limit=MIB, detect=detect)), dict[str, _Entry]
         )
         return {name: (entry.ranges(), entry.cure(name)) for name, entry in entries.items()}
     except (ValueError, RecursionError) as error:

@@ -23,7 +23,7 @@ def test_each_of_ours_says_how_it_shows_why_and_on_what_evidence():
 
 def test_the_users_table_is_chosen_from_like_ours(tmp_path):
     text = """
-now = { when = { cuda = "12", compiler = "gcc >=12" }, options = ["--copt=-w"] }
+now = { when = { cuda = 12, cudnn\xa0= 8.9, compiler = "gcc >=12" }, options = ["--copt=-w"] }
 later = { when = { cuda = ">=12.3" }, options = ["--copt=-w"] }
 lowered = { when = { circumstances = ["lowered-optimisation"] }, options = ["--copt=-w"] }
 """
