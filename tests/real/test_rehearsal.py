@@ -76,6 +76,39 @@ def test_the_manifest_describes_the_wheel_and_hides_the_home(session):
     assert str(session.home) not in text
 
 
+MAPPED = """
+import tfrefit_rehearsal as ours
+assert ours.library.loaded_cudnn_version() // 100 == 89
+print("\\n".join({line.split(None, 5)[5].strip() for line in open("/proc/self/maps") if ".so" in line}))
+"""
+
+
+def test_the_installed_wheel_finds_its_cudnn_unless_the_user_names_another(session, tmp_path):
+    python = installed(session.wheel, tmp_path / "env").with_name("python")
+
+    def mapped(*variables):
+        command = ["env", "-i", *variables, python, "-c", MAPPED]
+        return set(map(Path, subprocess.check_output(command, text=True).splitlines()))
+
+    ours = (parts.cuda() / "lib" / "libcudnn.so.8").resolve()
+    alone = mapped()
+    drawn = {file.name for file in alone if file.is_relative_to(parts.cuda().resolve())}
+    assert ours in alone and {"libcudnn_cnn_infer", "libcublas"} <= {name.partition(".")[0] for name in drawn}
+    assert [name for name in drawn if not name.startswith(("libcu", "libnv"))] == []
+    assert [file for file in alone if "stubs" in file.parts] == []
+
+    other = Path(shutil.copy(ours, tmp_path / "libcudnn.so.8"))
+    assert {other, ours} & mapped(f"LD_LIBRARY_PATH={tmp_path}") == {other}
+
+
+def test_the_test_needs_no_help_and_names_the_files(session):
+    checks = {check["name"]: check for check in json.loads(session.run("test", "--json").stdout)["checks"]}
+    assert checks["clean environment"]["status"] == "passed"
+    files = checks["CUDA libraries"]["detail"].splitlines()
+    assert str((parts.cuda() / "lib" / "libcudnn.so.8").resolve()) in files
+    assert Path(checks["libdevice"]["detail"], "libdevice.10.bc").is_file()
+
+
 def test_nothing_is_built_twice(session):
     logs = set(session.home.glob("logs/*bazel*"))
     again = session.run("configure", *rehearsal_flags(), "--out", session.out, "build")

@@ -1,4 +1,7 @@
 // A kernel that goes through TensorFlow's own crosstool, and entry points for ctypes.
+#include <dlfcn.h>
+
+#include "third_party/gpus/cuda/cuda_config.h"
 #include "third_party/gpus/cuda/include/cuda_runtime.h"
 #include "third_party/gpus/cudnn/cudnn.h"
 
@@ -11,8 +14,14 @@ __global__ void tfrefit_scale_and_add(float scale, const float* x, float* y, int
 
 EXPORTED int compiled_cuda_version() { return CUDART_VERSION; }
 EXPORTED int compiled_cudnn_version() { return CUDNN_VERSION; }
-EXPORTED int loaded_cudnn_version() { return static_cast<int>(cudnnGetVersion()); }
 EXPORTED const char* error_text(int code) { return cudaGetErrorString(static_cast<cudaError_t>(code)); }
+
+// As in TensorFlow, cuDNN is opened by name when it is first needed. Returns 0 if it cannot be.
+EXPORTED int loaded_cudnn_version() {
+  void* cudnn = dlopen("libcudnn.so." TF_CUDNN_VERSION, RTLD_NOW | RTLD_LOCAL);
+  void* version = cudnn ? dlsym(cudnn, "cudnnGetVersion") : nullptr;
+  return version ? static_cast<int>(reinterpret_cast<decltype(&cudnnGetVersion)>(version)()) : 0;
+}
 
 // y += scale * x on one GPU. Returns a cudaError_t.
 EXPORTED int scale_and_add(int device, float scale, const float* x, float* y, int count) {

@@ -16,7 +16,7 @@ from tfrefit.build.environment import build_variables
 from tfrefit.build.plan import Plan, places_of
 from tfrefit.build.rehearsal import packaging_of
 from tfrefit.core.console import say
-from tfrefit.core.documents import save_document, to_json
+from tfrefit.core.documents import save_document
 from tfrefit.core.errors import Refusal, StepFailed
 from tfrefit.core.files import atomic_file, remove_tree, sha256_of
 from tfrefit.core.home import Area, home
@@ -26,7 +26,8 @@ from tfrefit.plan.bazelrc import render_bazelrc
 from tfrefit.plan.options import lowered_optimisation
 from tfrefit.wheel.correction import rewrite_wheel
 from tfrefit.wheel.inspection import inspect_wheel
-from tfrefit.wheel.manifest import MANIFEST_NAME, Manifest, manifest_beside
+from tfrefit.wheel.manifest import Manifest, manifest_beside
+from tfrefit.wheel.preloads import data_dir_of, preloads_for
 
 _FOR_BUILD = re.compile(r"\s*(always|build|common|startup|import|try-import)[\s:]")
 
@@ -82,6 +83,8 @@ def manifest_of(plan: Plan) -> Manifest:
         targets=packaging.targets,
         flags=(*options, *packaging.flags),
         tool_version=__version__,
+        preloads=preloads_for(libraries, recipe.cuda, recipe.os),
+        cuda_data_dir=data_dir_of(recipe.cuda),
     )
 
 
@@ -121,8 +124,8 @@ def _correct(packed: Path, manifest: Manifest, scratch: Path) -> Path:
             scratch / "corrected",
             values=planned_values(manifest, inspect_wheel(packed)),
             local_version=manifest.variant,
-            extra_metadata={MANIFEST_NAME: to_json(manifest).encode()},
             honest_platform=True,
+            manifest=manifest,
         )
     except Refusal as refusal:
         raise _not_as_planned((problem.cause for problem in refusal.problems), packed) from refusal

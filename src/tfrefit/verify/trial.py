@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import signal
 import time
 from collections.abc import Iterator
@@ -14,19 +13,20 @@ from pathlib import Path
 from tfrefit.core.checks import Check, Status, failures
 from tfrefit.core.console import say
 from tfrefit.core.documents import fingerprint, from_plain
-from tfrefit.core.environments import create_environment, install, interpreter_of, isolated_variables
+from tfrefit.core.environments import create_environment, install, interpreter_of
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import locked, remove_tree
 from tfrefit.core.home import Area
 from tfrefit.core.process import Command, stream
-from tfrefit.core.versions import short
 from tfrefit.explain.logs import explain_file
 from tfrefit.machine.model import Python
+from tfrefit.verify.surroundings import HELPERS, Surroundings, as_it_is, clean_and_helped
 from tfrefit.wheel.caps import caps_for
 from tfrefit.wheel.inspection import Inspection
 from tfrefit.wheel.manifest import Manifest
 
 _PROBE = Path(__file__).with_name("probes") / "probe.py"
+_ALONE = "clean environment"
 
 
 def _death(code: int) -> str:
@@ -44,23 +44,6 @@ def _read_report(report: Path, code: int) -> list[Check]:
     return [check if check.detail else replace(check, detail=_death(code)) for check in checks]
 
 
-def _probe(scratch: Path, package: str, manifest: Manifest | None, log: Path) -> list[Check]:
-    variables = isolated_variables()
-    options: dict[str, object] = {"rehearsal": bool(manifest and manifest.rehearsal)}
-    if manifest:
-        folders = [folder for folder in manifest.library_dirs if os.path.isdir(folder)]
-        options |= {"cuda": short(manifest.cuda), "xla": manifest.xla, "library_dirs": folders}
-        search = "PATH" if os.name == "nt" else "LD_LIBRARY_PATH"
-        variables[search] = os.pathsep.join(filter(None, [*folders, variables.get(search)]))
-    report = scratch / "report.jsonl"
-    command: Command = [interpreter_of(scratch / "env"), "-B", _PROBE, package, json.dumps(options), report]
-    code = stream(command, log, lambda _: None, cwd=scratch, env=variables)
-    if code:
-        with log.open("a", encoding="utf-8") as text:
-            print(_death(code), file=text)
-    return _read_report(report, code)
-
-
 def _explained(checks: list[Check], log: Path) -> list[Check]:
     if not (failed := failures(checks)):
         return checks
@@ -68,6 +51,37 @@ def _explained(checks: list[Check], log: Path) -> list[Check]:
     advice = f"{explanation.cause} {explanation.fix}" if explanation.recognised else "Try `tf-refit doctor`."
     detail = f"{failed[0].detail}\n{advice}\nlog: {log}"
     return [replace(check, detail=detail) if check is failed[0] else check for check in checks]
+
+
+def _probe(scratch: Path, package: str, around: Surroundings) -> list[Check]:
+    report = scratch / f"{around.name}.jsonl"
+    log = Area.LOGS.path / f"{time.strftime('%Y%m%d-%H%M%S')}-{scratch.name}-{around.name}.log"
+    log.unlink(missing_ok=True)
+    options = json.dumps(around.options)
+    command: Command = [interpreter_of(scratch / "env"), "-B", _PROBE, package, options, report]
+    code = stream(command, log, lambda _: None, cwd=scratch, env=around.variables)
+    if code:
+        with log.open("a", encoding="utf-8") as text:
+            print(_death(code), file=text)
+    return _explained(_read_report(report, code), log)
+
+
+def _passed(checks: list[Check]) -> set[str]:
+    return {check.name for check in checks if check.status is Status.PASSED}
+
+
+def _probe_ours(scratch: Path, inspection: Inspection, manifest: Manifest) -> list[Check]:
+    """With nothing set. Only if help makes more checks pass does the result with help count."""
+    clean, helped = clean_and_helped(inspection, manifest)
+    alone = _probe(scratch, inspection.package, clean)
+    if failures(alone) or (helped.given and len(_passed(alone)) < len(alone)):
+        with_help = _probe(scratch, inspection.package, helped)
+        if gained := [check.name for check in with_help if check.name in _passed(with_help) - _passed(alone)]:
+            detail = f"{gained[0]} needed help: {helped.given or 'the variables of this shell'}"
+            return [Check(_ALONE, Status.NOT_RUN, detail), *with_help]
+    if failures(alone):
+        return alone
+    return [Check(_ALONE, Status.PASSED, f"ran without {', '.join(HELPERS)} or your PATH"), *alone]
 
 
 @contextmanager
@@ -95,6 +109,6 @@ def try_wheel(wheel: Path, inspection: Inspection, python: Python) -> list[Check
             return [Check("install", Status.FAILED, str(error))]
         detail = f"for {python.path}" + (f", with {' '.join(caps)}" if caps else "")
         installed = Check("install", Status.PASSED, detail, round(time.monotonic() - started, 2))
-        log = Area.LOGS.path / f"{time.strftime('%Y%m%d-%H%M%S')}-{scratch.name}.log"
-        log.unlink(missing_ok=True)
-        return [installed, *_explained(_probe(scratch, inspection.package, inspection.manifest, log), log)]
+        if inspection.manifest:
+            return [installed, *_probe_ours(scratch, inspection, inspection.manifest)]
+        return [installed, *_probe(scratch, inspection.package, as_it_is())]

@@ -15,7 +15,7 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.files import GIB, MIB
 from tfrefit.core.zips import ZipKind, open_zip
 from tfrefit.wheel.member import Malformed, MemberReader, read_exactly
-from tfrefit.wheel.package import FILE_COUNT_LIMIT, Package
+from tfrefit.wheel.package import BUILD_INFO, FILE_COUNT_LIMIT, Package
 
 WHEEL = ZipKind(
     "wheel",
@@ -81,7 +81,13 @@ class WheelArchive(Package):
         return name, member.file_size, member.compress_size, member.compress_type, member.CRC
 
     def recorded_name(self, name: str) -> str:
-        return self.members[name].filename
+        """A file that is yet to be added goes where the rest of its package is."""
+        if name in self.members:
+            return self.members[name].filename
+        package = name.partition("/")[0]
+        if (known := f"{package}/{BUILD_INFO}") in self.members:
+            return self.members[known].filename.removesuffix(known) + name
+        return name
 
 
 @contextmanager

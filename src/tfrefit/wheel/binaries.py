@@ -17,7 +17,7 @@ from tfrefit.core.versions import Capability
 from tfrefit.machine.model import OperatingSystem
 from tfrefit.wheel.package import Package
 
-_READER_VERSION = 1  # Raise it when the same bytes would give another Binary.
+_READER_VERSION = 2  # Raise it when the same bytes would give another Binary.
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Binary:
     fat_binaries: int = 0
     sass: Mapping[Capability, int] = field(default_factory=dict)  # Images by architecture.
     ptx: Mapping[Capability, int] = field(default_factory=dict)
+    has_runpath: bool = False
 
     @property
     def file(self) -> str:
@@ -57,6 +58,7 @@ def _read_binary(package: Package, name: str) -> Binary:
         len(code.spans),
         dict(sorted(code.sass.items())),
         dict(sorted(code.ptx.items())),
+        linkage.has_runpath,
     )
 
 

@@ -11,6 +11,7 @@ from types import MappingProxyType
 from packaging.version import Version
 
 from tfrefit.core.console import warn
+from tfrefit.core.documents import to_json
 from tfrefit.core.errors import Problem, RefitError, Refusal, nearest
 from tfrefit.core.process import pasteable
 from tfrefit.core.request import Request, configure_command
@@ -33,7 +34,9 @@ from tfrefit.wheel.claims import (
 from tfrefit.wheel.evidence import cuda_version_in, cudnn_version_in
 from tfrefit.wheel.identity import with_local_version
 from tfrefit.wheel.inspection import Inspection, doubts_about_config, inspect_package
+from tfrefit.wheel.manifest import MANIFEST_NAME, Manifest
 from tfrefit.wheel.repack import repack
+from tfrefit.wheel.startup import startup_members
 
 
 @dataclass(frozen=True)
@@ -157,10 +160,14 @@ def rewrite_wheel(
     local_version: str | None = None,
     extra_metadata: Mapping[str, bytes] = MappingProxyType({}),
     honest_platform: bool = False,
+    manifest: Manifest | None = None,
 ) -> Path:
-    """The same for a build, which also names its wheel and adds files to .dist-info."""
+    """The same for a build, which also names its wheel, and adds its manifest and what that has it load."""
     with open_wheel(wheel) as archive:
         inspection, _, replaced = _corrected(archive, values)
+        if manifest:
+            replaced |= startup_members(archive, inspection.evidence, manifest)
+            extra_metadata = {**extra_metadata, MANIFEST_NAME: to_json(manifest).encode()}
         version = with_local_version(inspection.needs.version, local_version) if local_version else None
         return repack(
             archive,

@@ -45,6 +45,12 @@ def read_config(package: Package) -> dict[str, str]:
     return dict(re.findall(pattern, package.text(config_header(package))))
 
 
+def compiled_toolkit_path(package: Package) -> str:
+    """Where the binaries look for nvvm/libdevice. From 2.18 it is empty."""
+    match = re.search(r'(?m)^#define TF_CUDA_TOOLKIT_PATH "(.*)"', package.text(config_header(package)))
+    return match[1] if match else ""
+
+
 def read_cudnn_header(package: Package) -> Version | None:
     """Recent wheels carry the header of the cuDNN that they were compiled against."""
     text = package.text(package.find("cudnn/include/cudnn_version.h"))
@@ -66,6 +72,7 @@ class Evidence:
     binaries: tuple[Binary, ...]
     config: Mapping[str, str]
     cudnn_header: Version | None
+    toolkit_path: str = ""
 
     @cached_property
     def entry(self) -> Binary | None:

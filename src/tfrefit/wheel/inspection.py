@@ -17,6 +17,7 @@ from tfrefit.wheel.build_info import BuildInfo, read_build_info
 from tfrefit.wheel.claims import Claim, Verdict, judge
 from tfrefit.wheel.evidence import (
     Evidence,
+    compiled_toolkit_path,
     config_header,
     cuda_version_in,
     cudnn_version_in,
@@ -108,7 +109,7 @@ def _with_stated(needs: Needs, manifest: Manifest | None) -> Needs:
         return needs
     if stated.cudnn and needs.cudnn and needs.cudnn.release == (stated.cudnn.major,):
         needs = replace(needs, cudnn=series(stated.cudnn))
-    return replace(needs, cpu_flags=stated.cpu_flags)
+    return replace(needs, cpu_flags=stated.cpu_flags, preloads=manifest.preloaded_files if manifest else ())
 
 
 def inspect_package(package: Package) -> Inspection:
@@ -119,7 +120,9 @@ def inspect_package(package: Package) -> Inspection:
         )
     binaries = read_binaries(package)
     system = _operating_system(package, identity, binaries)
-    evidence = Evidence(system, binaries, read_config(package), read_cudnn_header(package))
+    evidence = Evidence(
+        system, binaries, read_config(package), read_cudnn_header(package), compiled_toolkit_path(package)
+    )
     values = info.values
     claims = tuple(judge(key, value, evidence) for key, value in values.items())
     wrong = [claim for claim in claims if claim.verdict is Verdict.CONTRADICTED]

@@ -39,6 +39,8 @@ class Linkage:
     run_paths: tuple[str, ...] = ()
     symbol_versions: tuple[str, ...] = ()  # "GLIBC_2.17", "GLIBCXX_3.4.19"
     gpu_sections: tuple[tuple[int, int], ...] = ()  # Start and end in the file.
+    soname: str = ""
+    has_runpath: bool = False  # DT_RUNPATH, which shuts out the RPATH of the interpreter.
 
 
 def read_linkage(stream: BinaryIO) -> Linkage:
@@ -144,8 +146,9 @@ class _Elf:
         needed = [value for tag, value in tags if tag == "DT_NEEDED"]
         paths = values.get("DT_RUNPATH", values.get("DT_RPATH"))
         run_path = self._string(strings + paths, _RUN_PATH_LIMIT) if paths else ""
+        own = values.get("DT_SONAME", 0)
         # In file order, since going back in a deflate stream is slow.
-        names = {index: self._string(strings + index) for index in sorted({*needed, *versions})}
+        names = {index: self._string(strings + index) for index in sorted({*needed, *versions, own})}
         machine = str(self._file["e_machine"])
         return Linkage(
             "linux",
@@ -154,6 +157,8 @@ class _Elf:
             run_paths=tuple(dict.fromkeys(filter(None, run_path.split(":")))),
             symbol_versions=tuple(sorted({names[index] for index in versions})),
             gpu_sections=tuple(self._gpu_sections()),
+            soname=names[own],
+            has_runpath="DT_RUNPATH" in values,
         )
 
 

@@ -35,7 +35,7 @@ def needed_libraries(
     at_import += [file for binary in evidence.loaded for file in binary.imports if _is_prerequisite(file)]
     later = [file for binary in evidence.loaded for file in binary.delayed if _is_prerequisite(file)]
     if evidence.cudas:
-        names = on_demand_names(tensorflow, evidence.cudas[0]) if evidence.entry else ()
+        names = on_demand_names(tensorflow, evidence.cudas[0]) if evidence.entry else ["cudnn"]
         later += [DRIVER[evidence.os], *filter(None, map(evidence.file_of, names))]
 
     known = {binary.file.lower() for binary in evidence.binaries}

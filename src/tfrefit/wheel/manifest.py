@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from packaging.version import Version
 
@@ -54,6 +54,12 @@ class Manifest:
     wheel_sha256: str | None = None
     requires: tuple[str, ...] = ()  # The wheel's Requires-Dist, filled in when it is read from the wheel.
     format: int = 1
+    preloads: tuple[str, ...] = ()  # Loaded at import, in order: the system's by name, NVIDIA's by path.
+    cuda_data_dir: str | None = None  # Holds nvvm/libdevice.
+
+    @property
+    def preloaded_files(self) -> tuple[str, ...]:
+        return tuple(each for each in self.preloads if PureWindowsPath(each).name != each)
 
 
 def manifest_beside(wheel: Path) -> Path:

@@ -38,3 +38,6 @@ class Needs:
     glibcxx: Version | None = None
     contradictions: tuple[str, ...] = ()  # Where build_info and the binaries disagree.
     run_paths: tuple[str, ...] = ()  # Linux: searched too. Absolute, or relative to site-packages.
+    preloads: tuple[
+        str, ...
+    ] = ()  # Files that it loads where they exist, unless the search path has the name.

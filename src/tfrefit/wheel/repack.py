@@ -89,7 +89,7 @@ def repack(
     names = sorted({*archive.sizes, *contents} - dropped, key=lambda name: (name.startswith(dist_info), name))
     with atomic_file(target) as draft, zipfile.ZipFile(draft, "w") as copy:
         for name in names:
-            path = _renamed(archive.recorded_name(name) if name in archive.sizes else name, version)
+            path = _renamed(archive.recorded_name(name), version)
             if name in contents:
                 add_member(copy, path, contents[name])
                 entries.append((path, entry_for(io.BytesIO(contents[name]))))

@@ -7,6 +7,7 @@ import ctypes
 import importlib
 import json
 import os
+import re
 import sys
 import time
 import traceback
@@ -14,7 +15,7 @@ from functools import partial
 
 MYPY = False
 if MYPY:
-    from typing import Any, Callable, Dict
+    from typing import Any, Callable, Dict, Optional
 
 
 class NotRun(Exception):
@@ -64,12 +65,61 @@ def import_package(name: str) -> str:
     return "{} on Python {}.{}".format(name, *sys.version_info[:2])
 
 
+def file_behind(name: str) -> "Optional[str]":
+    """The file that answers a request for this name, which is how TensorFlow asks."""
+    if sys.platform == "win32":
+        kernel, text = ctypes.WinDLL("kernel32"), ctypes.create_unicode_buffer(32768)
+        kernel.LoadLibraryW.restype = ctypes.c_void_p  # From 3.8, CDLL would not search PATH.
+        module = kernel.LoadLibraryW(name)
+        return (
+            text.value
+            if module and kernel.GetModuleFileNameW(ctypes.c_void_p(module), text, len(text))
+            else None
+        )
+    try:
+        handle = ctypes.c_void_p(ctypes.CDLL(name)._handle)
+    except OSError:
+        return None
+    link_map = ctypes.POINTER(ctypes.c_char_p)()  # Its second word is the path.
+    ctypes.CDLL("libdl.so.2").dlinfo(handle, 2, ctypes.byref(link_map))
+    return os.fsdecode(link_map[1])
+
+
+def require_same(found: "Optional[str]", built_for: "Optional[str]") -> None:
+    if built_for and os.path.exists(built_for) and not (found and os.path.samefile(found, built_for)):
+        raise ValueError("{} is installed, and the wheel takes {}".format(built_for, found or "none"))
+
+
+def libraries(options: "Dict[str, Any]") -> str:
+    found = [(name, file_behind(name)) for name in options["libraries"]]
+    for name, path in found:
+        require_same(path, options["built_for"].get(name))
+    text = "\n".join(os.path.realpath(path) if path else name + " was not found" for name, path in found)
+    if not all(path for name, path in found if name in options["needed"]):
+        raise NotRun(text)
+    return text
+
+
+def libdevice(options: "Dict[str, Any]") -> str:
+    """XLA looks only once it has a GPU, so this goes through the places that it would."""
+    named = re.findall(r'--xla_gpu_cuda_data_dir=(?:"([^"]*)"|(\S*))', os.environ.get("XLA_FLAGS", ""))
+    roots = ["".join(groups) for groups in named[-1:]] + [options["toolkit"], "/usr/local/cuda"]
+    folders = (os.path.join(root, "nvvm", "libdevice") for root in roots if root)
+    found = next(filter(os.path.isdir, folders), None)
+    require_same(found, options["built_for"].get("libdevice"))
+    if not found:
+        raise NotRun("none was found; XLA_FLAGS=--xla_gpu_cuda_data_dir=TOOLKIT names one")
+    return found
+
+
 def rehearsal_versions(package: "Any", options: "Dict[str, Any]") -> str:
     cuda, cudnn = package.library.compiled_cuda_version(), package.library.compiled_cudnn_version()
     compiled = "{}.{}".format(cuda // 1000, cuda % 1000 // 10)
     if compiled != options.get("cuda", compiled):
         raise ValueError("compiled with CUDA {}, not {}".format(compiled, options["cuda"]))
     loaded = package.library.loaded_cudnn_version()
+    if not loaded:
+        raise OSError("cuDNN was not found")
     if loaded // 100 < cudnn // 100:
         raise ValueError("compiled with cuDNN {}, and the older {} was loaded".format(cudnn, loaded))
     return "compiled with CUDA {} and cuDNN {}; loaded cuDNN {}".format(compiled, cudnn, loaded)
@@ -121,6 +171,9 @@ def main(name: str, options: "Dict[str, Any]") -> None:
             os.add_dll_directory(folder)
     if not check("import", partial(import_package, name)):
         return
+    if options.get("libraries"):
+        check("CUDA libraries", partial(libraries, options))
+        check("libdevice", partial(libdevice, options))
     if options["rehearsal"]:
         check_rehearsal(sys.modules[name], options)
     else:
