@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ntpath
+import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -38,6 +40,9 @@ class Needs:
     glibcxx: Version | None = None
     contradictions: tuple[str, ...] = ()  # Where build_info and the binaries disagree.
     run_paths: tuple[str, ...] = ()  # Linux: searched too. Absolute, or relative to site-packages.
-    preloads: tuple[
-        str, ...
-    ] = ()  # Files that it loads where they exist, unless the search path has the name.
+    preloads: tuple[str, ...] = ()  # Loaded where they exist, unless the search path has the name.
+
+    @property
+    def preload_folders(self) -> tuple[str, ...]:
+        paths = ntpath if self.os == "windows" else posixpath
+        return tuple(dict.fromkeys(paths.dirname(file) for file in self.preloads))

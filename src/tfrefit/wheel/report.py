@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 
 from packaging.version import Version
@@ -54,10 +53,9 @@ def _needs(inspection: Inspection) -> Iterator[tuple[str, str]]:
     yield "cuDNN", _version(needs.cudnn, proven=bool(evidence.cudnn)) + note
     yield "loads at import", " ".join(library.file for library in needs.libraries if library.at_import)
     yield "loads for a GPU", " ".join(library.file for library in needs.libraries if not library.at_import)
-    folders = dict.fromkeys(re.sub(r"[/\\][^/\\]*\Z", "", path) for path in needs.preloads)
     yield (
         "looks by itself in",
-        " ".join(folder if folder.isprintable() else repr(folder) for folder in folders),
+        " ".join(each if each.isprintable() else repr(each) for each in needs.preload_folders),
     )
     yield "SASS", join_capabilities(needs.sass) or "none"
     yield "PTX", join_capabilities(needs.ptx) or "none"
