@@ -101,14 +101,14 @@ def libraries(options: "Dict[str, Any]") -> str:
 
 
 def libdevice(options: "Dict[str, Any]") -> str:
-    """XLA looks only once it has a GPU, so this goes through the places that it would."""
+    """XLA looks only once it has a GPU, so this goes through the first places that it would."""
     named = re.findall(r'--xla_gpu_cuda_data_dir=(?:"([^"]*)"|(\S*))', os.environ.get("XLA_FLAGS", ""))
-    roots = ["".join(groups) for groups in named[-1:]] + [options["toolkit"], "/usr/local/cuda"]
+    roots = ["".join(groups) for groups in named[-1:]] + [options["toolkit"]]
     folders = (os.path.join(root, "nvvm", "libdevice") for root in roots if root)
     found = next(filter(os.path.isdir, folders), None)
     require_same(found, options["built_for"].get("libdevice"))
     if not found:
-        raise NotRun("none was found; XLA_FLAGS=--xla_gpu_cuda_data_dir=TOOLKIT names one")
+        raise NotRun("not where it was at the build; XLA_FLAGS=--xla_gpu_cuda_data_dir=TOOLKIT names another")
     return found
 
 
