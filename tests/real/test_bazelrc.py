@@ -219,7 +219,9 @@ def test_the_rules_find_a_toolkit_split_like_debians_only_through_our_links(tool
     )  # fmt: skip
     assert "Inconsistent CUDA toolkit path" in find_cuda_config({"TF_CUDA_PATHS": str(usr)})
 
-    recipe = real_recipe(replace(toolchain, cuda=debian))
+    recipe = real_recipe(
+        replace(toolchain, cuda=debian, machine=replace(toolchain.machine, toolkits=(debian,)))
+    )
     make_links(recipe, places)
     found = find_cuda_config(variables_of(render_bazelrc(recipe, places)))
     assert found["cuda_toolkit_path"] == f"{places.links}/cuda"

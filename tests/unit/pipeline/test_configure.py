@@ -2,6 +2,7 @@ import pytest
 
 from support import machines
 from support.cli import tf_refit
+from support.downloads import source_files, tar_bytes
 
 
 @pytest.fixture
@@ -48,3 +49,20 @@ def test_of_two_toolkits_the_one_that_the_tag_can_use_is_chosen_unless_the_other
     older = tf_refit("configure", *flags, "2.10.1", code=0)
     assert 'TF_CUDA_VERSION="11.2"' in older.stdout and "the usual choice will not do" in older.stderr
     tf_refit("configure", *flags, "2.10.1", "--cuda", "12.2", code=2)
+
+
+def test_with_no_tag_the_release_that_a_dry_run_picks_is_the_one_fetched(tmp_path):
+    snapshot = machines.save(machines.linux(cuda="11.8", cudnn="8.6.0", compilers=["gcc 9.3.1"]), tmp_path)
+    assert "v2.14.1: the newest" in tf_refit("configure", "--snapshot", snapshot, "--dry-run", code=0).stderr
+    (tmp_path / "v2.14.1.tar.gz").write_bytes(tar_bytes(source_files("2.14.1")))
+    said = tf_refit("configure", "--snapshot", snapshot, "--source-mirror", tmp_path, code=2).stderr
+    assert "Unpacking" in said and "are not both here" in said
+
+
+@pytest.mark.parametrize("tag", [[], ["--tag", "2.14.1"]])
+def test_a_source_is_not_downloaded_for_a_machine_that_can_build_nothing(tmp_path, home, server, tag):
+    snapshot = machines.save(machines.linux(compilers=[]), tmp_path)
+    said = tf_refit(
+        "configure", "--snapshot", snapshot, "--source", f"{server.url}/tf.tar", *tag, code=2
+    ).stderr
+    assert "No gcc or clang" in said and not list(home.iterdir())
