@@ -205,6 +205,14 @@ def test_inspect_shows_where_it_looks(builder):
     assert str(builder.lib) in tf_refit("inspect", "--wheel", wheel, env={"COLUMNS": "400"}, code=0).stdout
 
 
+def test_doctor_looks_there_too(builder):
+    def fails_at(wheel):
+        finished = tf_refit("doctor", "--wheel", wheel, "--json", env={"LD_LIBRARY_PATH": ""})
+        return json.loads(finished.stdout)["import_fails_at"]
+
+    assert (fails_at(builder.packed()), fails_at(builder.wheel())) == ("libcublas.so.12", None)
+
+
 def checks_of(wheel, code, library_path=""):
     variables = {"LD_LIBRARY_PATH": str(library_path), "CUDA_VISIBLE_DEVICES": ""}
     finished = tf_refit(

@@ -4,13 +4,22 @@ is empty files in the installer's layout; the wheels, and the nvcc.exe among the
 import json
 import re
 import shutil
+import zipfile
 
 import pytest
+from packaging.version import Version
 
 from sandbox.store import pypi_wheel
 from support import machines
 from support.cli import tf_refit
+from support.indexes import manifest_json
+from support.wheels import BUILD_INFO, variables, write_wheel
 from support.wine import started_wine, windows_env, windows_packages, windows_path
+from tfrefit.core.documents import parse_document
+from tfrefit.machine.model import CudaToolkit
+from tfrefit.wheel.correction import rewrite_wheel
+from tfrefit.wheel.manifest import Manifest
+from tfrefit.wheel.preloads import preloads_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("wine")]
 
@@ -38,6 +47,39 @@ def wine(tmp_path_factory):
         machines.remove(installed, "System32")
         machines.write_to_disk(installed, "C:", lambda path: started.drive_c / path[3:].replace("\\", "/"))
         yield started
+
+
+LOADED = """
+import ctypes, stand_in
+kernel, path = ctypes.WinDLL("kernel32"), ctypes.create_unicode_buffer(999)
+kernel.LoadLibraryW.restype = ctypes.c_void_p
+for name in ("cudnn64_8.dll", "cudnn_ops_infer64_8.dll"):
+    kernel.GetModuleFileNameW(ctypes.c_void_p(kernel.LoadLibraryW(name)), path, 999)
+    print(path.value)
+"""
+
+
+def test_a_wheel_of_ours_loads_its_dlls_unless_path_has_others(wine, tmp_path):
+    """Copies of a real DLL stand in for cuDNN's."""
+    for name in ("built for/cudnn64_8.dll", "built for/cudnn_ops_infer64_8.dll", "theirs/cudnn64_8.dll"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        shutil.copy(wine.python.with_name("zlib.dll"), tmp_path / name)
+    cuda = CudaToolkit("", Version("11.2"), "standard", "", "")
+    preloads = tuple(
+        map(windows_path, preloads_for([f"{tmp_path}/built for/cudnn64_8.dll"], cuda, "windows"))
+    )
+    manifest = parse_document(manifest_json(os="windows", preloads=preloads).decode(), Manifest, "", "")
+    files = {"__init__.py": "", BUILD_INFO: variables(is_cuda_build=True)}
+    packed = write_wheel(tmp_path, files, package="stand_in", tag="py3-none-win_amd64")
+    zipfile.ZipFile(rewrite_wheel(packed, tmp_path / "out", manifest=manifest)).extractall(tmp_path / "site")
+
+    def loaded(*path):
+        site = {"PYTHONPATH": windows_path(tmp_path / "site")}
+        return wine.run(wine.python, "-c", LOADED, path=path, env=site).stdout.splitlines()
+
+    assert loaded() == list(preloads)
+    theirs = windows_path(tmp_path / "theirs")
+    assert loaded(theirs) == [f"{theirs}\\cudnn64_8.dll", preloads[1]]
 
 
 def test_detect_finds_the_installers_layouts(wine, tmp_path):

@@ -99,9 +99,20 @@ class Search:
         is_from_store = "\\windowsapps\\" in python.path.lower().replace("/", "\\")
         return is_from_store or (library.at_import and python.version >= _IGNORES_PATH_AT_IMPORT)
 
+    def _preloaded(self, file: str) -> str | None:
+        """A wheel of ours loads this by its path, before the system is asked, where it is installed."""
+        view = self.view
+        folders = (
+            folder for folder, name in map(view.split, self.needs.preloads) if name.lower() == file.lower()
+        )
+        own = view.find(folders, file)
+        return own and view.find([*self.first, *self.listed, view.parent(own)], file)
+
     def find(self, library: NeededLibrary) -> str | None:
         """The file that would be loaded."""
         view, file = self.view, library.file
+        if found := self._preloaded(file):
+            return found
         listed = [] if self.ignores_path(library) else self.listed
         if found := view.find([*self._ahead, *self.first, *listed], file):
             return found
@@ -118,7 +129,8 @@ class Search:
 
     def can_be_overtaken(self, path: str) -> bool:
         """Whether a directory put first on the search path would come before this file."""
-        return self.view.find(self._ahead, self.view.split(path)[1]) is None
+        file = self.view.split(path)[1]
+        return bool(self._preloaded(file)) or self.view.find(self._ahead, file) is None
 
     def copies(self, file: str) -> list[str]:
         """Every file of this name: those on the user's search path first."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
@@ -58,6 +58,7 @@ def _match(manifest: Manifest, target: Target) -> Match:
         cpu_flags=manifest.cpu_flags,
         glibc=manifest.glibc,
     )
+    needs = replace(needs, preloads=manifest.preloaded_files)
     return Match(f"{name}=={version}", manifest, opinion_on(needs, target))
 
 

@@ -629,6 +629,7 @@ def collect(
     python: Optional[str] = None,
     compiler: Optional[str] = None,
     default_pythons: Sequence[str] = (),
+    folders: Sequence[str] = (),
 ) -> Dict[str, Any]:
     """The snapshot. `named` gives the directories of installs that nothing else may point at."""
     if not WINDOWS and not sys.platform.startswith("linux"):
@@ -651,6 +652,8 @@ def collect(
         for _, directory in sorted(places.items()):
             files.scan_named(directory)
         scan_system(files, variables)
+        for directory in folders:
+            files.scan(directory)
     snapshot = {
         "format": 1,
         "name": CONTROL.sub("", platform.node()),

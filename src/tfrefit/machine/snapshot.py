@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -195,13 +195,13 @@ def save_snapshot(path: Path, snapshot: Snapshot) -> None:
     write_file(path, json.dumps(stored, indent=1) + "\n")
 
 
-def snapshot_for(settings: Settings) -> Snapshot:
+def snapshot_for(settings: Settings, folders: Sequence[str] = ()) -> Snapshot:
     """The saved snapshot that the settings name, else this machine, with the places that they name."""
     if settings.snapshot:
         return load_snapshot(Path(settings.snapshot))
     named = {name: getattr(settings, name) for name in collector.NAMED_INSTALLS}
     try:
-        data = collector.collect(named, settings.python, settings.compiler, ON_PATH)
+        data = collector.collect(named, settings.python, settings.compiler, ON_PATH, folders)
     except collector.CannotCollect as error:
         raise RefitError(*error.args) from error
     return snapshot_from(data, "of this machine")

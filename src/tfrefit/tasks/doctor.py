@@ -42,6 +42,9 @@ def doctor(
     if settings.snapshot and (python or cuda or cudnn):
         warn("A saved snapshot is examined as it is: --python, --cuda and --cudnn do not apply.")
     facts = snapshot_for(settings)
-    diagnosis = diagnose(needs_for(facts, wheel, tensorflow, is_live=not settings.snapshot), facts)
+    needs = needs_for(facts, wheel, tensorflow, is_live=not settings.snapshot)
+    if needs.preloads:  # Nothing else may point at the folders that the wheel looks in.
+        facts = snapshot_for(settings, needs.preload_folders)
+    diagnosis = diagnose(needs, facts)
     result(to_json(diagnosis) if json else render(diagnosis))
     return diagnosis.healthy

@@ -81,7 +81,8 @@ def startup_members(archive: WheelArchive, evidence: Evidence, manifest: Manifes
         libraries.insert(0, f"./{_RUNTIME}")
         members[f"{package}/{_RUNTIME}"] = _runtime_library(evidence)
     # XLA_FLAGS reaches every child process, so it is set only where the binaries do not know the way.
-    data_dir = None if manifest.cuda_data_dir == evidence.toolkit_path else manifest.cuda_data_dir
+    is_known = Path(manifest.cuda_data_dir or "") == Path(evidence.toolkit_path)
+    data_dir = None if is_known else manifest.cuda_data_dir
     listed = "".join(f"    {library!a},\n" for library in libraries)
     code = f"{_SOURCE.read_text(encoding='utf-8')}\n\nstart([\n{listed}], {data_dir!a})\n"
     entry = f"{package}/__init__.py"

@@ -222,3 +222,15 @@ def test_a_fact_left_out_is_not_checked(machine, version, key):
     sparse = examine({name: value for name, value in machine().items() if name != key}, version)
     assert sparse.findings == ()
     assert set(sparse.not_checked) > set(whole.not_checked)
+
+
+def test_a_wheel_of_ours_finds_what_it_was_built_with_unless_the_path_has_another():
+    snapshot = linux(on_path=False)
+    files = tuple(path for path in snapshot["files"] if "/lib64/libcu" in path)
+    assert "off-path" in kinds(snapshot, "2.15.0")
+    assert kinds(snapshot, "2.15.0", preloads=files) == []
+    assert "off-path" in kinds(snapshot, "2.15.0", preloads=tuple(f"/elsewhere{path}" for path in files))
+
+    add_cudnn(snapshot, "8.2.0", "/old")
+    add_to_path(snapshot, "LD_LIBRARY_PATH", "/old/lib64")
+    assert kinds(snapshot, "2.15.0", preloads=files) == ["shadowed"]

@@ -55,6 +55,13 @@ def test_a_release_before_2_3_has_ptx_for_every_capability(pick):
         pick(machine, wheel | {"release": "2.3.0"})
 
 
+def test_a_wheel_that_finds_its_cuda_by_itself_needs_no_path(pick):
+    machine = linux(on_path=False)
+    files = tuple(path for path in machine["files"] if "/lib64/libcu" in path)
+    assert "off the search path" in pick(machine, {}).notes[0]
+    assert pick(machine, {"preloads": files}).notes == ()
+
+
 def test_a_rehearsal_is_called_one(pick):
     rehearsal = {"name": "tfrefit_rehearsal", "rehearsal": True, "tag": "py3-none-linux_x86_64"}
     match = pick(linux(python="3.10.4"), rehearsal)
