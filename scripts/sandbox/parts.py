@@ -1,10 +1,12 @@
 """The toolchain, Bazel, source and wheels that the demo and the tests share."""
 
 import sys
+import tempfile
 from pathlib import Path
 
 from sandbox.debian import debian_source
-from sandbox.store import conda_env, part, pypi_wheel
+from sandbox.store import conda_add, conda_env, part, pypi_wheel
+from tfrefit.core.files import locked
 from tfrefit.source.archives import extract
 from tfrefit.source.download import download
 
@@ -16,6 +18,7 @@ OLD_BAZEL_SHA256 = "178e02ced40dce5d3957a71d5ce8b19b2eb436ce53a2eb037700639dc32b
 CUDA_PACKAGES = (
     "cuda-nvcc", "cuda-cudart-dev", "cuda-cupti-dev", "cuda-nvml-dev", "cuda-driver-dev", "cuda-cuobjdump",
     "libcublas-dev", "libcufft-dev", "libcurand-dev", "libcusolver-dev", "libcusparse-dev",
+    "cuda-nvprune", "cuda-nvtx", "cuda-nvrtc-dev", "libnvjitlink-dev",
 )  # fmt: skip
 
 
@@ -24,9 +27,22 @@ def _unpack(archive: Path, directory: Path) -> None:
     extract(archive, directory, archive.name)
 
 
+def _add_nvtx_headers(include: Path) -> None:
+    """conda-forge has them only from CUDA 12.4."""
+    with locked(include.parents[2]):
+        if not (include / "nvtx3").exists():
+            wheel = pypi_wheel("nvidia-nvtx-cu12==12.2.140", "manylinux1_x86_64", "3.11")
+            with tempfile.TemporaryDirectory(dir=include.parent) as scratch:
+                _unpack(wheel, Path(scratch, "wheel"))
+                Path(scratch, "wheel/nvidia/nvtx/include/nvtx3").rename(include / "nvtx3")
+
+
 def cuda() -> Path:
     """A conda prefix with CUDA 12.2, cuDNN 8.9 and cuobjdump."""
-    return conda_env("cuda-12.2", "cuda-version=12.2", *CUDA_PACKAGES, "cudnn=8.9", size="3.6 GB")
+    prefix = conda_env("cuda-12.2", "cuda-version=12.2", *CUDA_PACKAGES, "cudnn=8.9", size="3.6 GB")
+    conda_add(prefix, *CUDA_PACKAGES)
+    _add_nvtx_headers(prefix / "targets" / "x86_64-linux" / "include")
+    return prefix
 
 
 def python() -> Path:

@@ -29,19 +29,27 @@ def part(name: str, fill: Callable[[Path], object], size: str = "") -> Path:
     return directory
 
 
-def conda_env(name: str, *packages: str, size: str = "", platform: str | None = None) -> Path:
-    def create(prefix: Path) -> None:
-        tool = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
-        if not tool:
-            raise RefitError(
-                f"{name} comes from conda-forge, and there is no micromamba, mamba or conda on PATH.",
-                "Install micromamba (one file, no root): https://mamba.readthedocs.io",
-            )
-        command = [tool, "create", "-q", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge"]
-        variables = os.environ | ({"CONDA_SUBDIR": platform} if platform else {})
-        run_or_fail([*command, *packages], f"fetch {name}", _RETRY, env=variables)
+def _conda(action: str, prefix: Path, *words: str, platform: str | None = None) -> None:
+    tool = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
+    if not tool:
+        raise RefitError(
+            f"{prefix.name} comes from conda-forge, and there is no micromamba, mamba or conda on PATH.",
+            "Install micromamba (one file, no root): https://mamba.readthedocs.io",
+        )
+    command = [tool, action, "-q", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge"]
+    variables = os.environ | ({"CONDA_SUBDIR": platform} if platform else {})
+    run_or_fail([*command, *words], f"fetch {prefix.name}", _RETRY, env=variables)
 
-    return part(name, create, size)
+
+def conda_env(name: str, *packages: str, size: str = "", platform: str | None = None) -> Path:
+    return part(name, lambda prefix: _conda("create", prefix, *packages, platform=platform), size)
+
+
+def conda_add(prefix: Path, *names: str) -> None:
+    """Gives an environment that was fetched earlier the packages that it lacks, and changes no other."""
+    with locked(prefix):
+        if absent := [name for name in names if not any(prefix.glob(f"conda-meta/{name}-[0-9]*.json"))]:
+            _conda("install", prefix, "--freeze-installed", *absent)
 
 
 def pip_env(name: str, *requirements: str, python: str | Path = sys.executable) -> Path:

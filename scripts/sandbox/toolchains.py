@@ -35,7 +35,7 @@ _CUDNN_WHEELS = {
 
 
 def conda_cuda(version: str) -> Path:
-    packages = (f"cuda-version={version}", *CUDA_PACKAGES, "cuda-nvtx-dev", "cuda-nvprune")
+    packages = (f"cuda-version={version}", *CUDA_PACKAGES, "cuda-nvtx-dev")
     return conda_env(f"cuda-{version}", *packages, size="3 GB")
 
 
