@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
+from tfrefit import __version__
+from tfrefit.core.documents import fingerprint, load_cached, save_cached
 from tfrefit.core.errors import Problem, RefitError
+from tfrefit.core.home import Area
 from tfrefit.dependencies.model import Pin, Supply
 from tfrefit.dependencies.obtain import Supplier
 from tfrefit.dependencies.overrides import prepared
@@ -23,9 +26,17 @@ def _obtained(pin: Pin, store: Store, supply: Supply) -> Path:
     return prepared(pin, store)
 
 
-def obtain_rules(store: Store, supply: Supply, names: Iterable[str], local: str | None) -> dict[str, Path]:
+def _pinned(store: Store, names: Sequence[str]) -> dict[str, Pin]:
+    """Remembered, since a whole WORKSPACE is slow to read and a cached source never changes."""
+    file = Area.RESULTS.path / "rules" / f"{fingerprint(__version__, store.tree, names)}.json"
+    if (pins := load_cached(file, list[Pin])) is None:
+        save_cached(file, pins := [pin for pin in read_pins(store) if pin.name in names])
+    return {pin.name: pin for pin in pins}
+
+
+def obtain_rules(store: Store, supply: Supply, names: Sequence[str], local: str | None) -> dict[str, Path]:
     """A rule set that the tree does not pin comes with Bazel, and is left out unless `local` has it."""
-    pinned = {pin.name: pin for pin in read_pins(store)}
+    pinned = _pinned(store, names)
     if not local:
         return {name: _obtained(pinned[name], store, supply) for name in names if name in pinned}
     places = {name: Path(local).resolve() / name for name in names}
