@@ -185,6 +185,11 @@ def test_xla_is_told_of_libdevice_unless_the_user_has_spoken(builder, before, af
     assert builder.run(builder.wheel(toolkit=builder.root), code, XLA_FLAGS=before) == before
 
 
+def test_a_stub_is_never_loaded(builder):
+    stub = library(builder.lib / "stubs" / "libnvidia-ml.so.1")
+    assert preloads_for([str(stub)], builder.cuda, "linux") == ()
+
+
 def test_debians_libdevice_is_named_by_the_folder_that_xla_can_use(builder, tmp_path):
     (tmp_path / "usr/lib/cuda/nvvm/libdevice").mkdir(parents=True)
     assert data_dir_of(replace(builder.cuda, root=f"{tmp_path}/usr")) == f"{tmp_path}/usr/lib/cuda"
@@ -249,4 +254,5 @@ def test_a_wheel_of_the_first_release_still_passes_with_help(builder, tmp_path):
         (builder.lib / name).unlink()
     manifest = manifest_json(capabilities=(), rehearsal=True, library_dirs=(str(builder.lib),))
     wheel = rewrite_wheel(builder.packed(), tmp_path / "out", extra_metadata={MANIFEST_NAME: manifest})
-    assert str(builder.lib) in checks_of(wheel, 0)["clean environment"]["detail"]
+    detail = checks_of(wheel, 0)["clean environment"]["detail"]
+    assert str(builder.lib) in detail and "packs it again" in detail

@@ -78,6 +78,8 @@ def _probe_ours(scratch: Path, inspection: Inspection, manifest: Manifest) -> li
         with_help = _probe(scratch, inspection.package, helped)
         if gained := [check.name for check in with_help if check.name in _passed(with_help) - _passed(alone)]:
             detail = f"{gained[0]} needed help: {helped.given or 'the variables of this shell'}"
+            if not manifest.preloads:
+                detail += "\nAn earlier tf-refit packed it. Move it away, and `build` packs it again."
             return [Check(_ALONE, Status.NOT_RUN, detail), *with_help]
     if failures(alone):
         return alone

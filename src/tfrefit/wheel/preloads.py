@@ -30,7 +30,9 @@ def preloads_for(libraries: Iterable[str], cuda: CudaToolkit, system: OperatingS
     """The names of the system's libraries that they need; then their paths, each after those it imports."""
     paths: dict[str, str] = {}
     imports: dict[str, list[str]] = {}
-    for path in (path for library in libraries for path in _with_companions(library, cuda, system)):
+    # A stub would answer for the real library, and fail every call.
+    real = (library for library in libraries if Path(library).parent.name != "stubs")
+    for path in (path for library in real for path in _with_companions(library, cuda, system)):
         with suppress(OSError, Malformed), open(path, "rb") as stream:
             linkage = read_linkage(stream)
             # A library answers only to its own name, whichever link to it was opened.
