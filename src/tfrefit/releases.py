@@ -43,6 +43,16 @@ class SourceLimit(Scoped):
 
 
 @dataclass(frozen=True)
+class Proof(Scoped):
+    level: Literal["built whole", "analysed", "rehearsed", "only read"]
+    detail: str
+
+    @property
+    def line(self) -> str:
+        return f"How far tf-refit is proven on this release: {self.level}; {self.detail}."
+
+
+@dataclass(frozen=True)
 class BazelNeed:
     preferred: Version
     accepted: str  # A range.
@@ -92,6 +102,7 @@ class Release:
 class Table:
     release: tuple[Release, ...]  # Oldest first.
     limit: tuple[SourceLimit, ...]
+    proof: tuple[Proof, ...]
     on_demand: Mapping[str, str]
 
 
@@ -157,6 +168,10 @@ def bazel_of(release: Release) -> BazelNeed:
     """Its own, or else that of the last series before it that names one."""
     earlier = (each for each in reversed(table().release) if each.series <= release.series)
     return next(each.bazel for each in earlier if each.bazel)
+
+
+def proof_of(version: Version, os: OperatingSystem) -> Proof:
+    return next(each for each in table().proof if each.covers(version, os))
 
 
 def official_wheels(os: OperatingSystem) -> list[OfficialWheel]:

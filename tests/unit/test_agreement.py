@@ -140,6 +140,7 @@ def test_matrix_says_what_configure_does():
             assert row.verdict is (recipe.verdict if recipe else Verdict.IMPOSSIBLE), (seed, row.tag)
             if recipe:
                 assert (row.cuda, row.cudnn) == (recipe.cuda.version, recipe.cudnn.version), (seed, row.tag)
+                assert row.doubts == recipe.doubts, (seed, row.tag)
             seen[recipe and (row.cuda, row.cudnn) == (matrix.cuda, matrix.cudnn)] += 1
         picked = configured(machine, settings.request)
         assert matrix.pick == (picked and picked.tag), seed
@@ -208,6 +209,7 @@ def test_doctor_offers_the_rebuild_that_configure_makes():
                 f"CUDA {short(recipe.cuda.version)} and cuDNN {recipe.cudnn.version} ({recipe.verdict.value};"
             )
             assert str(recipe.version) == remedy.version and said in remedy.text, seed
+            assert remedy.doubts == recipe.doubts, seed
             # It leaves configure's own toolchain only for one whose wheel meets less trouble here.
             usual = configured(machine, Request(recipe.tag))
             ours, theirs = (examine(needs_of(each), facts, machine).obstacles for each in (recipe, usual))

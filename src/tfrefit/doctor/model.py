@@ -62,6 +62,7 @@ class Remedy:
     commands: tuple[str, ...] = ()  # For sh, or on Windows for cmd.exe.
     powershell: tuple[str, ...] = ()  # The same for PowerShell, where they differ.
     version: str | None = None  # The TensorFlow that it leads to, if it replaces the wheel.
+    doubts: tuple[str, ...] = ()  # The open risks of a rebuild, which the text names too.
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from tfrefit.plan.eras import profile_from_tables
 from tfrefit.plan.model import Recipe
 from tfrefit.plan.needs import needs_of
 from tfrefit.plan.verdict import assess
-from tfrefit.releases import known_tags, latest_versions, tag_of, version_of_tag
+from tfrefit.releases import known_tags, latest_versions, proof_of, tag_of, version_of_tag
 from tfrefit.wheel.model import Needs
 
 _MOST_TOOLCHAINS = 24
@@ -42,9 +42,12 @@ def _remedy(recipe: Recipe, seen: Examination, wanted: Needs, machine: Machine) 
         "it takes hours), and install the wheel that `build` names.",
         shell.path_step(seen, os),
         *(f"Also: {one.advice}" if one.advice else f"Beware: {one.text}" for one in seen.obstacles),
+        *(f"Open risk: {doubt}" for doubt in recipe.doubts),
+        proof_of(recipe.version, os).line,
     ]
     script = shell.path_fix(seen, os) + script if not seen.ignores_path else script
-    return Remedy("rebuild", " ".join(filter(None, sentences)), *script.variants, str(recipe.version))
+    text = " ".join(filter(None, sentences))
+    return Remedy("rebuild", text, *script.variants, str(recipe.version), recipe.doubts)
 
 
 def _refusal(machine: Machine, tag: str) -> list[str]:

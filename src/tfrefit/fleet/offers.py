@@ -18,7 +18,6 @@ from tfrefit.fleet.fit import RULES, Demand, Offer, Opinion, Platform, Target, o
 from tfrefit.machine.model import Toolchain
 from tfrefit.plan.decide import recipe_of
 from tfrefit.plan.eras import profile_from_tables
-from tfrefit.plan.hardware import choose_capabilities
 from tfrefit.plan.needs import needs_of
 from tfrefit.plan.verdict import Assessment, assess
 from tfrefit.releases import version_of_tag
@@ -73,9 +72,8 @@ class Builds:
 
     def _builds_for_some_gpu(self, toolchain: Toolchain) -> bool:
         machine = replace(toolchain.machine, gpus=())
-        no_gpu = choose_capabilities(machine, self.request)[1].problems
         profile = profile_from_tables(self.release, machine.os)
-        return set(assess(replace(toolchain, machine=machine), self.request, profile).problems) <= set(no_gpu)
+        return not assess(replace(toolchain, machine=machine), self.request, profile, any_gpu=True).problems
 
     def any_open(self, among: int) -> bool:
         """Whether one of these offers can build this release at all."""

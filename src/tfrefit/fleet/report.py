@@ -57,7 +57,7 @@ def _wheel_lines(wheel: PlannedWheel, built: Built | None) -> Iterator[str]:
     yield f"  machines:  {', '.join(target.name for target in wheel.targets)}"
     yield f"  builders:  {', '.join(wheel.builder_names)}"
     yield f"  on {wheel.builder_names[0]}, run: {command_of(wheel)}"
-    yield from (f"  doubt:     {doubt}" for doubt in wheel.doubts)
+    yield from (f"  open risk: {doubt}" for doubt in wheel.doubts)
     if built:
         yield f"  result:    {result_of(built)}"
         if built.path:

@@ -30,7 +30,7 @@ from tfrefit.plan.bazelrc import render_bazelrc
 from tfrefit.plan.decide import decide
 from tfrefit.plan.model import Recipe
 from tfrefit.plan.paths import check_paths
-from tfrefit.releases import known_tags
+from tfrefit.releases import known_tags, proof_of
 from tfrefit.source.addresses import is_local
 from tfrefit.source.bazel import obtain_bazel
 from tfrefit.source.fetch import fetch, peek
@@ -108,8 +108,9 @@ def _announce(recipe: Recipe) -> None:
     )
     for reason in recipe.reasons:
         say(f"  {reason}")
+    say(f"  {proof_of(recipe.version, recipe.os).line}")
     for warning in recipe.warnings:
-        warn(warning)
+        warn(f"Open risk: {warning}" if warning in recipe.doubts else warning)
 
 
 def preview(settings: Settings) -> str:

@@ -39,26 +39,34 @@ def toolchains_for(machine: Machine, request: Request) -> Iterator[Toolchain]:
 
 
 def _first_that_builds(
-    toolchains: Iterable[Toolchain], request: Request, profile: Profile, read: Reader | None = None
+    toolchains: Iterable[Toolchain],
+    request: Request,
+    profile: Profile,
+    read: Reader | None = None,
+    *,
+    any_gpu: bool = False,
 ) -> Assessment:
     """If none does, what stands against the usual one."""
     others = iter(toolchains)
-    usual = assess(next(others), request, profile, read)
+    usual = assess(next(others), request, profile, read, any_gpu=any_gpu)
     for other in others if usual.problems else ():
         if other.cuda and other.cudnn:
             pair = f"{describe(other.cuda)} and {describe(other.cudnn)}"
             reason = f"{pair}, since the usual choice will not do: {usual.problems[0].cause}"
-            found = assess(replace(other, reasons=(reason, *other.reasons[2:])), request, profile, read)
+            explained = replace(other, reasons=(reason, *other.reasons[2:]))
+            found = assess(explained, request, profile, read, any_gpu=any_gpu)
             if not found.problems:
                 return replace(found, is_usual=False)
     return usual
 
 
-def survey(machine: Machine, request: Request) -> dict[Version, Assessment]:
+def survey(machine: Machine, request: Request, *, any_gpu: bool = False) -> dict[Version, Assessment]:
     """The last release of every series, newest first."""
     toolchains = list(toolchains_for(machine, request))
     return {
-        version: _first_that_builds(toolchains, request, profile_from_tables(version, machine.os))
+        version: _first_that_builds(
+            toolchains, request, profile_from_tables(version, machine.os), any_gpu=any_gpu
+        )
         for version in latest_versions()
     }
 

@@ -118,6 +118,7 @@ def recipe_of(found: Assessment, request: Request) -> Recipe:
         without=options.left_out(profile, request),
         system_libs=request.system_libs,
         forced=found.verdict is Verdict.FORCED,
+        doubts=notes.doubts,
     )
 
 

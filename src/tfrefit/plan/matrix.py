@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from packaging.version import Version
 
@@ -14,9 +16,12 @@ from tfrefit.machine.choose import choose
 from tfrefit.machine.model import Toolchain
 from tfrefit.plan.choice import best_release, survey
 from tfrefit.plan.compilers import describe
+from tfrefit.plan.hardware import choose_capabilities
 from tfrefit.plan.model import Verdict
 from tfrefit.plan.verdict import Assessment
-from tfrefit.releases import tag_of
+from tfrefit.releases import proof_of, tag_of
+
+_MOST_FOLDS = 4
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class Row:
     problems: tuple[Problem, ...]
     cuda: Version | None  # Another than the usual one, where only that builds this release.
     cudnn: Version | None
+    proof: str  # How far tf-refit has been taken on this release.
+    warnings: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,9 @@ class Matrix:
     pick: str | None  # What `configure` builds when no tag is given.
     releases: tuple[Row, ...]
     format: int = 1
+    needs_compute: tuple[
+        Problem, ...
+    ] = ()  # With no GPU known, the rows judge all else, and nothing is picked.
 
 
 def _row(found: Assessment) -> Row:
@@ -61,6 +71,8 @@ def _row(found: Assessment) -> Row:
         problems=found.problems,
         cuda=cuda.version if cuda else None,
         cudnn=cudnn.version if cudnn else None,
+        proof=proof_of(found.profile.version, found.profile.os).level,
+        warnings=found.notes.warnings,
     )
 
 
@@ -70,45 +82,86 @@ def matrix_of(toolchain: Toolchain, settings: Settings) -> Matrix:
         toolchain.cuda and toolchain.cudnn and toolchain != choose(machine, request)
     ):  # The caller's own choice.
         request = replace(request, cuda=toolchain.cuda.root, cudnn=toolchain.cudnn.root)
-    assessed, best = survey(machine, request), best_release(machine, request)
+    no_gpu = choose_capabilities(machine, request)[1].problems if not request.compute else ()
+    assessed, best = survey(machine, request, any_gpu=bool(no_gpu)), best_release(machine, request)
     return Matrix(
         machine=toolchain.machine.name,
         cuda=toolchain.cuda.version if toolchain.cuda else None,
         cudnn=toolchain.cudnn.version if toolchain.cudnn else None,
         python=toolchain.machine.python.version if toolchain.machine.python else None,
-        pick=None if assessed[best].problems else tag_of(best),
+        pick=None if no_gpu or assessed[best].problems else tag_of(best),
         releases=tuple(map(_row, assessed.values())),
+        needs_compute=no_gpu,
     )
 
 
-def _why(row: Row, matrix: Matrix, common: list[Problem]) -> str:
+def _gist(text: str, row: Row) -> str:
+    """`configure --tag` gives the reasons and the next steps."""
+    return text.partition(": ")[0].rstrip(".").replace(f"TensorFlow {row.tag[1:]} ", "")
+
+
+def _obstacles(row: Row, common: Sequence[Problem]) -> list[str]:
+    return [_gist(problem.cause, row) for problem in row.problems if problem not in common] or ["see below"]
+
+
+def _why(row: Row, matrix: Matrix, common: Sequence[Problem]) -> str:
     if row.problems:
-        # The gist of each; `configure --tag` gives the reasons and the next steps.
-        own = (
-            problem.cause.partition(": ")[0].rstrip(".") for problem in row.problems if problem not in common
-        )
-        return "; ".join(own).replace(f"TensorFlow {row.tag[1:]} ", "") or "see below"
-    doubts = (doubt.partition(": ")[0].replace(f"TensorFlow {row.tag[1:]} ", "") for doubt in row.doubts)
+        return "; ".join(_obstacles(row, common))
     is_usual = (row.cuda, row.cudnn) == (matrix.cuda, matrix.cudnn)
     other = [] if is_usual else [f"with CUDA {row.cuda} and cuDNN {row.cudnn}"]
-    return "; ".join([*other, *([*row.patches, *doubts] or row.untested)])
+    risks = [_gist(doubt, row) for doubt in row.doubts]
+    return "; ".join([*other, *([*risks, *row.patches] or row.untested)])
 
 
-def print_matrix(matrix: Matrix, *, as_json: bool) -> None:
+def _span(rows: Sequence[Row]) -> str:
+    return " to ".join(dict.fromkeys((rows[-1].tag, rows[0].tag)))
+
+
+def _folded(rows: Sequence[Row], common: Sequence[Problem]) -> Iterator[str]:
+    """A line for each run of impossible releases that one thing stops, newest first."""
+    runs = groupby(rows, lambda row: _obstacles(row, common)[0] if row.problems else None)
+    folds = [(gist, list(run)) for gist, run in runs if gist]
+    if folds:
+        yield "\nImpossible here (--all gives each one's reasons):"
+    yield from (f"  {_span(run)}: {gist}" for gist, run in folds[:_MOST_FOLDS])
+    if older := sum(len(run) for _, run in folds[_MOST_FOLDS:]):
+        yield f"  and {older} older"
+
+
+def _cautions(possible: Sequence[Row]) -> Iterator[str]:
+    """In full, and each once."""
+    for title, texts_of in (("Open risks", lambda row: row.doubts), ("Warnings", lambda row: row.warnings)):
+        if texts := dict.fromkeys(text for row in possible for text in texts_of(row)):
+            yield f"\n{title}:"
+            yield from (f"  - {text}" for text in texts)
+
+
+def _outcome(matrix: Matrix, *, any_possible: bool) -> str:
+    if matrix.pick:
+        return f"With no --tag, `tf-refit configure` picks {matrix.pick}."
+    if any_possible and matrix.needs_compute:
+        return "These verdicts leave the GPU out: `tf-refit configure` needs --compute here."
+    return "No release can be built. `tf-refit configure --dry-run` says what to change for the closest."
+
+
+def print_matrix(matrix: Matrix, *, as_json: bool, unfolded: bool = False) -> None:
     if as_json:
         result(to_json(matrix))
         return
     rows = matrix.releases
-    common = [problem for problem in rows[-1].problems if sum(problem in row.problems for row in rows) > 1]
+    possible = [row for row in rows if not row.problems]
+    shared = [each for each in rows[-1].problems if sum(each in row.problems for row in rows) > 1]
+    common = [] if possible else shared
     found = {"CUDA": matrix.cuda, "cuDNN": matrix.cudnn, "Python": matrix.python}
     result(", ".join(f"{name} {version}" if version else f"no {name}" for name, version in found.items()))
-    print_table(
-        ["release", "verdict", "compiler", "why"],
-        [(row.tag, row.verdict.value, row.compiler or "", _why(row, matrix, common)) for row in rows],
-    )
-    for problem in common:
+    if shown := possible + [row for row in rows if row.problems and unfolded]:
+        print_table(
+            ["release", "verdict", "proof", "compiler", "why"],
+            [(r.tag, r.verdict.value, r.proof, r.compiler or "", _why(r, matrix, common)) for r in shown],
+        )
+        result("Proof is how far tf-refit itself has been taken on a release; see docs/verified.md.")
+    for line in (*_cautions(possible), *(() if unfolded else _folded(rows, common)), ""):
+        result(line)
+    for problem in (*common, *matrix.needs_compute):
         result(f"{problem.cause}\n  next: {problem.next_step}")
-    if matrix.pick:
-        result(f"With no --tag, `tf-refit configure` picks {matrix.pick}.")
-    else:
-        result("No release can be built. `tf-refit configure --dry-run` says what to change for the closest.")
+    result(_outcome(matrix, any_possible=bool(possible)))

@@ -21,6 +21,7 @@ CudaCompiler = Literal["nvcc", "clang"]
 class Verdict(Enum):
     TESTED = "tested upstream"
     EXPECTED = "expected to work"
+    AT_RISK = "at risk"
     NEEDS_PATCHES = "needs patches"
     FORCED = "forced"
     IMPOSSIBLE = "impossible"
@@ -31,7 +32,7 @@ class Notes:
     """What one part of the decision has to say."""
 
     problems: tuple[Problem, ...] = ()
-    doubts: tuple[str, ...] = ()  # Warnings that make another release or compiler the better choice.
+    doubts: tuple[str, ...] = ()  # Open risks: known or suspected faults that nothing here cures.
     warnings: tuple[str, ...] = ()
     reasons: tuple[str, ...] = ()
 
@@ -113,6 +114,7 @@ class Recipe:
     without: tuple[str, ...] = ()
     system_libs: tuple[str, ...] = ()
     forced: bool = False
+    doubts: tuple[str, ...] = ()  # Those of the warnings that are open risks.
 
 
 @dataclass(frozen=True)

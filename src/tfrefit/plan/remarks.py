@@ -5,7 +5,7 @@ from __future__ import annotations
 from packaging.version import Version
 
 from tfrefit.core.request import Request
-from tfrefit.core.versions import by_nearness, short
+from tfrefit.core.versions import by_nearness
 from tfrefit.machine.model import Machine, Toolchain
 from tfrefit.plan.choice import on_merit, survey
 from tfrefit.plan.eras import Profile, profile_from_tables
@@ -23,6 +23,7 @@ def summary(found: Assessment) -> str:
     details = {
         Verdict.TESTED: "",
         Verdict.EXPECTED: f". Differs from upstream's build: {differences}",
+        Verdict.AT_RISK: ", for the open risks that the warnings name",
         Verdict.NEEDS_PATCHES: f": {', '.join(cure.name for cure in found.cures)}",
         Verdict.FORCED: " past the limits that the warnings name",
         Verdict.IMPOSSIBLE: ", and tried only because patches are off",
@@ -54,20 +55,16 @@ def on_choice(toolchain: Toolchain, request: Request, version: Version) -> str:
     return " ".join([chosen, *objections[:1]])
 
 
-def _cmake_warning(machine: Machine, request: Request, version: Version) -> str:
+def _instead_of_cmake(machine: Machine, request: Request) -> str:
     with_bazel = [
         each.version
         for each in _possible_releases(machine, request)
         if not each.release.tested["windows"].cmake
     ]
-    offer = (
+    return (
         f"The nearest tag with a tested Bazel build that accepts this toolchain is {tag_of(min(with_bazel))}."
         if with_bazel
         else "No release with a tested Bazel build accepts this toolchain."
-    )
-    return (
-        f"Upstream built TensorFlow {short(version)} on Windows with CMake. tf-refit uses Bazel, which is "
-        f"untested for it and has failed for others. {offer}"
     )
 
 
@@ -76,5 +73,5 @@ def on_release(machine: Machine, request: Request, profile: Profile) -> Notes:
     if profile.is_listed and not profile.from_tree and Version(version.base_version) not in release.versions:
         warnings.append(f"No release {version} is known; {release.versions[-1]} is the last.")
     if (tested := release.tested.get(profile.os)) and tested.cmake:
-        warnings.append(_cmake_warning(machine, request, version))
+        warnings.append(_instead_of_cmake(machine, request))
     return Notes(warnings=tuple(warnings))

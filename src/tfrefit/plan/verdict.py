@@ -90,23 +90,27 @@ def _waived(limits: Notes, cures: tuple[Cure, ...], request: Request) -> Notes:
         return limits
     excuse = "Your patches may cure it." if request.patches else "Carrying on, since patches are off."
     left_out = () if request.patches else cures
+    uncured = (f"Patches are off, so {each.name} is left out. Expect: {each.symptom}" for each in left_out)
     return Notes(
-        doubts=(*(f"{problem.cause} {excuse}" for problem in limits.problems), *limits.doubts),
-        warnings=tuple(
-            f"Patches are off, so {each.name} is left out. Expect: {each.symptom}" for each in left_out
-        ),
+        doubts=(*(f"{problem.cause} {excuse}" for problem in limits.problems), *limits.doubts, *uncured)
     )
 
 
 def assess(
-    toolchain: Toolchain, request: Request, profile: Profile, read: Reader | None = None
+    toolchain: Toolchain,
+    request: Request,
+    profile: Profile,
+    read: Reader | None = None,
+    *,
+    any_gpu: bool = False,
 ) -> Assessment:
-    """`read` reads the tree, if it is at hand."""
+    """`read` reads the tree, if it is at hand. With `any_gpu`, it is no problem that none is known."""
     machine, cuda, cudnn = toolchain.machine, toolchain.cuda, toolchain.cudnn
     if (unsupported := windows.check_release(profile)).problems and not request.force:
         # Nothing else about this machine matters: the way on is another system or another release.
         return Assessment(Verdict.IMPOSSIBLE, unsupported, profile, toolchain)
     capabilities, gpu_notes = hardware.choose_capabilities(machine, request)
+    gpu_notes = Notes() if any_gpu else gpu_notes
     cpu_flags, cpu_notes = hardware.choose_cpu_flags(machine, request)
     chosen, compiler_notes = (
         choose_compiler(machine, cuda.version, capabilities, profile, request) if cuda else (None, Notes())
@@ -139,6 +143,8 @@ def assess(
         verdict = Verdict.FORCED
     elif cures:
         verdict = Verdict.NEEDS_PATCHES
+    elif notes.doubts:
+        verdict = Verdict.AT_RISK
     else:
         verdict = Verdict.EXPECTED if untested else Verdict.TESTED
     return Assessment(

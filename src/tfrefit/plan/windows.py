@@ -50,6 +50,12 @@ def check_tools(machine: Machine, compiler: Compiler | None, profile: Profile) -
             f"{studio_of(tested.compiler_version)}, and this is {describe(compiler)}."
         )
         notes += Notes(doubts=(doubt,))
+    if tested and tested.cmake:
+        doubt = (
+            f"TensorFlow {profile.version} was built upstream with CMake on Windows: tf-refit uses Bazel, "
+            "which is untested for it and has failed for others."
+        )
+        notes += Notes(doubts=(doubt,))
     return notes
 
 

@@ -6,6 +6,7 @@ from tfrefit.tasks._command import command
 @command(
     compute="compute capabilities to build for, like 6.1,8.6 (default: those of the installed GPUs)",
     compiler="host compiler: a path, or a name like gcc-12 (default: the best for each release)",
+    all="give each impossible release a row of its own",
 )
 def matrix(
     context: Context,
@@ -17,6 +18,7 @@ def matrix(
     compute: str | None = None,
     config: str | None = None,
     json: bool = False,
+    all: bool = False,
 ) -> bool:
     """Show which TensorFlow releases can be built on this machine, and why not the others.
 
@@ -31,5 +33,5 @@ def matrix(
     flags = {"snapshot": snapshot, "cuda": cuda, "cudnn": cudnn, "python": python}
     settings = load_settings(flags | {"compiler": compiler, "compute": compute}, config)
     table = matrix_of(choose(resolve(snapshot_for(settings)), settings), settings)
-    print_matrix(table, as_json=json)
+    print_matrix(table, as_json=json, unfolded=all)
     return table.pick is not None

@@ -105,7 +105,7 @@ def test_what_upstream_tested_is_configured(row):
         else:
             assert (variables["TF_CUDA_VERSION"], variables["TF_CUDNN_VERSION"]) == (cuda, cudnn[0])
         if bazel == "cmake":
-            assert recipe.verdict is Verdict.EXPECTED
+            assert recipe.verdict in (Verdict.AT_RISK, Verdict.NEEDS_PATCHES) and "CMake" in recipe.doubts[-1]
             assert ["CMake" in warning for warning in recipe.warnings] == [True]
         else:
             assert recipe.verdict is (Verdict.NEEDS_PATCHES if recipe.patches else Verdict.TESTED)

@@ -79,7 +79,7 @@ def test_a_cmake_release_names_the_nearest_with_a_tested_bazel_build():
     recipe = plan(old("8.0", "6.0.21", "GeForce 940MX"), "v1.5.0")
     assert variables_of(rc(recipe))["TF_CUDA_COMPUTE_CAPABILITIES"] == "5.0"
     assert "CMake" in recipe.warnings[0]
-    assert recipe.warnings[0].endswith("v1.11.0.")
+    assert recipe.warnings[-1].endswith("v1.11.0.")
     assert plan(old("8.0", "5.1.10"), "v1.4.0").warnings[-1].endswith("accepts this toolchain.")
 
 
@@ -89,7 +89,7 @@ def test_a_cudnn_in_its_own_folder_made_for_another_cuda():
     recipe = plan(machine, "v1.5.0")
     assert variables_of(rc(recipe))["CUDNN_INSTALL_PATH"] == folder.replace("\\", "/")
     assert recipe.path_dirs[0] == f"{folder}\\bin"
-    assert "made for CUDA 8.0" in recipe.warnings[0]
+    assert "made for CUDA 8.0" in " ".join(recipe.warnings)
 
 
 @pytest.mark.parametrize(
