@@ -1,11 +1,20 @@
 """Made-up labs of mixed age."""
 
 import random
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.version import Version
 
 from support import machines
+from tfrefit.build import packing
+from tfrefit.build.plan import Plan
 from tfrefit.core.request import Request
+from tfrefit.core.versions import short
 from tfrefit.fleet.lab import lab_of
 from tfrefit.fleet.planning import plan_fleet
+from tfrefit.plan.needs import needs_of
+from tfrefit.source.model import Bazel, SourceTree
 
 AVX = machines.AVX2[:3]
 
@@ -46,3 +55,10 @@ def random_lab(seed, size, pythons=("3.9.18", "3.10.12", "3.11.7")):
 def plan_for(snapshots, tag="v2.14.1", **request):
     lab = lab_of({snapshot["name"]: machines.as_snapshot(snapshot) for snapshot in snapshots})
     return plan_fleet(lab.targets, lab.absent, Request(tag=tag, **request))
+
+
+def manifest_of(recipe):
+    needs, python = needs_of(recipe), "cp" + short(recipe.python.version).replace(".", "")
+    source, bazel = SourceTree(Path(), recipe.version, "0" * 64, "a test"), Bazel(Path(), Version("6.5.0"))
+    manifest = packing.manifest_of(Plan(recipe, source, bazel, "digest"))
+    return replace(manifest, wheel=f"{needs.name}-{needs.version}-{python}-{python}-linux_x86_64.whl")

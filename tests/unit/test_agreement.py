@@ -4,7 +4,6 @@ import random
 import shlex
 from collections import Counter
 from dataclasses import fields, replace
-from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -12,10 +11,8 @@ from invoke.parser import Parser
 from packaging.version import Version
 
 from support import machines
-from support.labs import plan_for
+from support.labs import manifest_of, plan_for
 from support.wheels import recent_linux_files, write_wheel
-from tfrefit.build import packing
-from tfrefit.build.plan import Plan
 from tfrefit.core.errors import Refusal
 from tfrefit.core.request import Request, configure_command
 from tfrefit.core.settings import Settings
@@ -30,7 +27,6 @@ from tfrefit.plan.decide import decide
 from tfrefit.plan.matrix import matrix_of
 from tfrefit.plan.model import Verdict
 from tfrefit.plan.needs import needs_of
-from tfrefit.source.model import Bazel, SourceTree
 from tfrefit.tasks import namespace
 from tfrefit.wheel.correction import correct_wheel
 from tfrefit.wheel.official import official_needs
@@ -146,13 +142,6 @@ def test_matrix_says_what_configure_does():
         assert matrix.pick == (picked and picked.tag), seed
         assert bool(picked) == any(not row.problems for row in matrix.releases), seed
     assert min(seen[refused_usual_or_other] for refused_usual_or_other in (None, True, False)) >= 5
-
-
-def manifest_of(recipe):
-    needs, python = needs_of(recipe), "cp" + short(recipe.python.version).replace(".", "")
-    source, bazel = SourceTree(Path(), recipe.version, "0" * 64, "a test"), Bazel(Path(), Version("6.5.0"))
-    manifest = packing.manifest_of(Plan(recipe, source, bazel, "digest"))
-    return replace(manifest, wheel=f"{needs.name}-{needs.version}-{python}-{python}-linux_x86_64.whl")
 
 
 def test_fleet_plans_what_configure_builds_doctor_accepts_and_which_installs():

@@ -30,6 +30,9 @@ def disagreements(manifest: Manifest, inspection: Inspection) -> list[str]:
     ]
     if missing := set(manifest.capabilities) - set(needs.sass):
         found.append(f"the binaries have no code for compute capability {join_capabilities(missing)}")
+    # A GPU that is newer than the toolkit may have nothing else to run.
+    if manifest.capabilities and (highest := max(manifest.capabilities)) not in needs.ptx:
+        found.append(f"the binaries have no PTX for compute capability {highest}")
     if needs.pythons and short(manifest.python) not in map(short, needs.pythons):
         found.append(f"the wheel is for Python {short(needs.pythons[0])}, not {short(manifest.python)}")
     return found

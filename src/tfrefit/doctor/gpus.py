@@ -85,6 +85,10 @@ def _check_gpu(needs: Needs, name: str, capability: Capability, driver: Version 
     lack = f"It has no SASS for {name} (compute capability {capability}; SASS: {_listed(needs.sass)})"
     if not any(code <= capability for code in needs.ptx):
         return Finding("no-gpu-code", f"{lack} and no PTX that it can run (PTX: {_listed(needs.ptx)}).")
+    if needs.cuda and (because := nvidia.why_libraries_fail(needs.cuda, capability)):
+        return Finding(
+            "ptx-only", f"{lack}, and CUDA {short(needs.cuda)} cannot work on that GPU: {because}."
+        )
     for_ptx = needs.cuda and nvidia.minimum_driver(needs.cuda, needs.os, minor_compatible=False)
     if driver and for_ptx and driver < for_ptx:
         advice = f"Install NVIDIA driver {_spelt(for_ptx)} or newer."
@@ -96,7 +100,8 @@ def _check_gpu(needs: Needs, name: str, capability: Capability, driver: Version 
             f"{lack}, a GPU that CUDA {short(needs.cuda)} does not know: at best the driver makes a long "
             "PTX compile at each cold start, and some operations may fail."
         )
-        return Finding("ptx-only", text)
+        # Whoever built a wheel with this toolkit was told so, and it can give no better.
+        return Finding("ptx-only", text, blocking=not needs.version.local)
     text = f"{lack}. It runs, after a PTX compile of some minutes whenever the driver's cache is cold."
     return Finding("ptx-only", text, blocking=False)
 

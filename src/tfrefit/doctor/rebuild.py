@@ -9,7 +9,7 @@ from packaging.version import Version
 from tfrefit.core.request import Request
 from tfrefit.core.versions import by_nearness, short
 from tfrefit.doctor import shell
-from tfrefit.doctor.fit import Examination, examine
+from tfrefit.doctor.fit import Examination, examine, findings_in
 from tfrefit.doctor.model import CURED_BY_HAND, Finding, Remedy
 from tfrefit.machine.model import Machine
 from tfrefit.machine.snapshot import Snapshot
@@ -59,6 +59,11 @@ def _refusal(machine: Machine, tag: str) -> list[str]:
     return [f"Building {tag} here: {first.cause}{more if problems[1:] else ' ' + first.next_step}"]
 
 
+def _troubles_left(seen: Examination) -> set[str]:
+    """PTX in place of PTX cures nothing, though it no longer counts as an obstacle."""
+    return {one.kind for one in findings_in(seen.at_best) if one.blocking or one.kind == "ptx-only"}
+
+
 def rebuild_remedy(
     wanted: Needs, obstacles: list[Finding], snapshot: Snapshot, machine: Machine
 ) -> tuple[Remedy | None, list[str]]:
@@ -75,7 +80,7 @@ def rebuild_remedy(
         assessed = (assess(toolchain, request, profile) for toolchain in toolchains)
         recipes = [recipe_of(found, request) for found in assessed if not found.problems]
         candidates = [(recipe, examine(needs_of(recipe), snapshot, machine)) for recipe in recipes]
-        helpful = [one for one in candidates if troubles - {obstacle.kind for obstacle in one[1].obstacles}]
+        helpful = [one for one in candidates if troubles - _troubles_left(one[1])]
         if helpful:
             # That of `configure` comes first, and loses only to one whose wheel would meet less trouble.
             best = min(helpful, key=lambda one: len(one[1].obstacles))

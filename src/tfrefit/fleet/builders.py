@@ -10,6 +10,7 @@ from tfrefit.core.request import Request
 from tfrefit.core.versions import Capability, series
 from tfrefit.fleet.fit import Offer, Platform, Target
 from tfrefit.machine.model import Machine, Toolchain
+from tfrefit.machine.nvidia import cuda_range_for
 from tfrefit.plan.choice import judge
 from tfrefit.plan.decide import recipe_of
 from tfrefit.plan.model import Recipe
@@ -30,7 +31,11 @@ class Builder:
         # Where there are several cuDNNs, all the installs bear on which one is taken.
         others = (machine.cudnns, *(kit.root for kit in machine.toolkits)) if machine.cudnns[1:] else ()
         installs = (toolchain.cuda.root, toolchain.cudnn.root, toolchain.cudnn.version, others)
-        return (*installs, machine.compilers, machine.python, machine.msys2_bash)
+        # Only a machine that has it may build for a GPU that the tables lack.
+        unlisted = frozenset(
+            gpu for gpu in machine.gpus if gpu.capability and not cuda_range_for(gpu.capability)
+        )
+        return (*installs, machine.compilers, machine.python, machine.msys2_bash, unlisted)
 
 
 def builders_on(name: str, machine: Machine) -> Iterator[Builder]:
@@ -62,6 +67,7 @@ def recipe_for(found: Assessment, targets: Sequence[Target], request: Request) -
     """For all the targets' GPUs. The builder's CPU flags count too, since it runs what it compiles."""
     machine = found.toolchain.machine
     flags = tuple(sorted(common_cpu_flags(targets).intersection(machine.cpu_flags or ())))
-    toolchain = replace(found.toolchain, machine=replace(machine, cpu_flags=flags, gpus=()))
+    gpus = tuple(gpu for target in targets for gpu in target.machine.gpus)
+    toolchain = replace(found.toolchain, machine=replace(machine, cpu_flags=flags, gpus=gpus))
     request = replace(request, compute=capabilities_of(targets), cpu_flags=None)
     return recipe_of(assess(toolchain, request, found.profile), request)

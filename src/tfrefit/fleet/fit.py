@@ -87,7 +87,7 @@ RULES: Mapping[str, Rule] = {
         "cudnns", lambda offer, cudnns: any(cudnn_serves(offer.cudnn, one, None) for one in cudnns)
     ),
     "glibc": Rule("glibc", lambda offer, glibc: not (offer.glibc and glibc) or offer.glibc <= glibc),
-    "GPU": Rule("capabilities", lambda offer, gpus: all(nvidia.can_target(offer.cuda, gpu) for gpu in gpus)),
+    "GPU": Rule("capabilities", lambda offer, gpus: all(nvidia.can_serve(offer.cuda, gpu) for gpu in gpus)),
 }
 
 
@@ -116,7 +116,7 @@ def in_words(side: Offer | Demand) -> dict[str, str]:
 def mismatch(offer: Offer, target: Target, lead_in: str) -> str | None:
     """The first rule that keeps a finished wheel from the machine, as a sentence."""
     rule = first_broken_rule(offer, target.demand)
-    # A finished wheel may hold code that runs on a GPU newer than its nvcc.
+    # For a finished wheel, the code that it holds decides.
     if rule is None or rule == "GPU":
         return None
     ours, theirs = in_words(offer)[rule], in_words(target.demand)[rule]

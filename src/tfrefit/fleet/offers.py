@@ -16,6 +16,7 @@ from tfrefit.fleet.builders import Builder, assessment_of, builders_on
 from tfrefit.fleet.cover import bits
 from tfrefit.fleet.fit import RULES, Demand, Offer, Opinion, Platform, Target, opinion_on
 from tfrefit.machine.model import Toolchain
+from tfrefit.machine.nvidia import code_for
 from tfrefit.plan.decide import recipe_of
 from tfrefit.plan.eras import profile_from_tables
 from tfrefit.plan.needs import needs_of
@@ -67,7 +68,7 @@ class Builds:
         self.release = version_of_tag(request.tag)
         self.open = sum(offers.on_platform.values())  # Those not yet known to fail whatever the GPU.
         self._confirmed = 0
-        self._as_demanding: dict[int, int] = {}
+        self._as_demanding: dict[tuple[int, Capabilities], int] = {}
         self._needs: dict[tuple[int, Capabilities], Needs | None] = {}
 
     def _builds_for_some_gpu(self, toolchain: Toolchain) -> bool:
@@ -101,22 +102,23 @@ class Builds:
                 self._needs[key] = needs_of(recipe_of(first[0], self.request))
         return self._needs[key]
 
-    def as_demanding(self, number: int) -> int:
-        """The offers that fit no machine better than this one: whatever serves them serves it."""
+    def as_demanding(self, number: int, gpus: Capabilities) -> int:
+        """The offers that fit no machine with these GPUs better than this one does."""
 
-        def libraries(offer: Offer) -> object:
-            return libraries_for(self.release, offer.platform.os, offer.cuda, offer.cudnn)
+        def contents(offer: Offer) -> object:
+            code = [code_for(offer.cuda, gpu) for gpu in gpus]
+            return code, libraries_for(self.release, offer.platform.os, offer.cuda, offer.cudnn)
 
-        if number not in self._as_demanding:
+        if (key := (number, gpus)) not in self._as_demanding:
             this = self.offers.numbered[number]
-            self._as_demanding[number] = 1 << number | _mask(
+            self._as_demanding[key] = 1 << number | _mask(
                 n
                 for n in bits(self.offers.on_platform[this.platform])
                 if cuda_serves(this.cuda, (other := self.offers.numbered[n]).cuda, this.platform.os)
                 and cudnn_serves(this.cudnn, other.cudnn, self.release)
-                and libraries(other) == libraries(this)
+                and contents(other) == contents(this)
             )
-        return self._as_demanding[number]
+        return self._as_demanding[key]
 
 
 @dataclass
@@ -137,15 +139,16 @@ class Shortlist:
 
     def accepts(self, number: int) -> bool:
         if self.offers >> number & 1 and number not in self.opinions:
-            needs = self.builds.needs(number, self.target.demand.capabilities)
+            gpus = self.target.demand.capabilities
+            needs = self.builds.needs(number, gpus)
             if needs is None:
                 self.refused |= 1 << number
                 return False
             self.opinions[number] = opinion = opinion_on(needs, self.target)
             if opinion.fit is Fit.NONE:
-                self.refused |= self.builds.as_demanding(number)
+                self.refused |= self.builds.as_demanding(number, gpus)
             elif opinion.fit is Fit.WITH_CAVEATS:
-                self.with_caveats |= self.builds.as_demanding(number)
+                self.with_caveats |= self.builds.as_demanding(number, gpus)
         return bool(self.offers >> number & 1)
 
     def first_accepted(self, among: int = -1) -> int | None:

@@ -154,13 +154,15 @@ def _driver_shortfall(machine: Machine, cuda: CudaToolkit) -> Version | None:
 def _toolkit_faults(machine: Machine, settings: Request, cuda: CudaToolkit) -> Faults:
     capabilities = settings.compute or [gpu.capability for gpu in machine.gpus if gpu.capability]
     beyond = [str(one) for one in sorted(set(capabilities)) if not nvidia.can_target(cuda.version, one)]
+    unserved = [str(one) for one in sorted(set(capabilities)) if not nvidia.can_serve(cuda.version, one)]
     cudnns = matching(machine, machine.cudnns, settings.cudnn)
     has_cudnn = any(not cudnn.lacks and not _mismatch(cudnn, cuda) for cudnn in cudnns)
     has_compiler = any(nvidia.accepts_compiler(cuda.version, compiler) for compiler in machine.compilers)
     return (
         _cannot_build(cuda),
         None if cuda.nvcc else "it has no nvcc",
-        f"it cannot target {', '.join(beyond)}" if beyond else None,
+        f"it cannot target {', '.join(unserved)}" if unserved else None,
+        f"it has no code of its own for {', '.join(beyond)}" if beyond else None,
         "the driver is too old for it" if _driver_shortfall(machine, cuda) else None,
         None if has_cudnn else "no cuDNN here suits it",
         None if has_compiler else "its nvcc accepts no compiler here",

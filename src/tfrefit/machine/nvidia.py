@@ -30,11 +30,21 @@ class _Toolkit:
 class _Span:
     first: Version
     last: Version | None = None
+    embedded: bool = False
+
+
+@dataclass(frozen=True)
+class _Failing:
+    cuda: str
+    gpu: Capability
+    because: str
 
 
 @dataclass(frozen=True)
 class _Cuda:
     releases: tuple[_Toolkit, ...]
+    failing_libraries: tuple[_Failing, ...]
+    forward_compatible: dict[str, str]
     major_drivers: dict[str, dict[str, Version]]
     suffixes: dict[str, dict[Version, str]]
     cudnn: dict[str, str]
@@ -128,6 +138,34 @@ def can_target(cuda: Version, capability: Capability) -> bool:
         # A toolkit newer than the table may know GPUs newer than the table.
         return _is_newer_than_table(cuda) and capability > max(map(Capability.parse, _cuda().capabilities))
     return span[0] <= series(cuda) and (span[1] is None or series(cuda) <= span[1])
+
+
+@cache
+def code_for(cuda: Version, gpu: Capability) -> Capability | None:
+    """What this nvcc compiles for so that the GPU runs it: for a GPU newer than it, the nearest below."""
+    if can_target(cuda, gpu):
+        return gpu
+    spans = {Capability.parse(name): span for name, span in _cuda().capabilities.items()}
+    if not (series(cuda) < spans[gpu].first if gpu in spans else gpu > max(spans)):
+        return None
+    usable = (one for one, span in spans.items() if one < gpu and not span.embedded and can_target(cuda, one))
+    return max(usable, default=None)
+
+
+def why_libraries_fail(cuda: Version, gpu: Capability) -> str | None:
+    failing = _cuda().failing_libraries
+    return next((one.because for one in failing if gpu >= one.gpu and within(series(cuda), one.cuda)), None)
+
+
+@cache
+def can_serve(cuda: Version, gpu: Capability) -> bool:
+    """Whether a wheel that is built with this toolkit can use the GPU."""
+    return code_for(cuda, gpu) is not None and not why_libraries_fail(cuda, gpu)
+
+
+def is_forward_compatible(cudnn: Version, cuda: Version) -> bool:
+    promised = _cuda().forward_compatible
+    return within(cudnn, promised["cudnn"]) and within(cuda, promised["cuda"])
 
 
 def _is_newer_than_table(cuda: Version) -> bool:

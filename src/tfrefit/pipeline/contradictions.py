@@ -88,8 +88,7 @@ def _has(plan: Plan, name: str, value: Any) -> bool | None:
         ("cuda", "cudnn", "nccl", "tensorrt"): lambda: _has_install(plan, name, value),
         ("python",): lambda: _has_python(plan, value),
         ("compiler",): lambda: is_named(recipe.compiler, value, recipe.os),
-        ("compute",): lambda: value == recipe.capabilities,
-        ("cuda_compiler", "cpu_flags", "xla", "without", "system_libs"): lambda: (
+        ("compute", "cuda_compiler", "cpu_flags", "xla", "without", "system_libs"): lambda: (
             value == getattr(recipe, name)
         ),
         ("bazel_options", "build_packages"): lambda: set(value) <= set(getattr(recipe, name)),

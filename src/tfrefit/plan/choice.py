@@ -10,6 +10,7 @@ from packaging.version import Version
 from tfrefit.core.request import Request, configure_command
 from tfrefit.machine.choose import choose, describe, matching
 from tfrefit.machine.model import Component, Machine, Toolchain
+from tfrefit.machine.nvidia import can_target
 from tfrefit.plan import windows
 from tfrefit.plan.eras import Profile, profile_from_tables, profile_from_tree
 from tfrefit.plan.model import Recipe
@@ -29,6 +30,8 @@ def toolchains_for(machine: Machine, request: Request) -> Iterator[Toolchain]:
     yield (usual := choose(machine, request))
     toolkits = [one for one in matching(machine, machine.toolkits, request.cuda) if not one.lacks]
     cudnns = [one for one in matching(machine, machine.cudnns, request.cudnn) if not one.lacks]
+    gpus = request.compute or [gpu.capability for gpu in machine.gpus if gpu.capability]
+    toolkits.sort(key=lambda one: not all(can_target(one.version, gpu) for gpu in gpus))
     for cuda in sorted(toolkits, key=lambda one: one != usual.cuda):
         suited = (
             usual.cudnn if cuda == usual.cuda else choose(machine, replace(request, cuda=cuda.root)).cudnn
@@ -102,7 +105,7 @@ def pinned(request: Request, recipe: Recipe, machine: Machine) -> Request:
         cuda=recipe.cuda.root,
         cudnn=_naming(recipe.cudnn, machine),
         python=recipe.python.path,
-        compute=recipe.capabilities,
+        compute=recipe.compute,
         cpu_flags=recipe.cpu_flags,
     )
 

@@ -119,6 +119,7 @@ def recipe_of(found: Assessment, request: Request) -> Recipe:
         system_libs=request.system_libs,
         forced=found.verdict is Verdict.FORCED,
         doubts=notes.doubts,
+        gpus=found.gpus if found.gpus != found.capabilities else (),
     )
 
 

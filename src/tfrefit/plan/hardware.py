@@ -13,7 +13,7 @@ from tfrefit.core.errors import nearest
 from tfrefit.core.request import Request
 from tfrefit.core.versions import Capability, join_capabilities, short
 from tfrefit.machine import nvidia
-from tfrefit.machine.model import Machine, OperatingSystem
+from tfrefit.machine.model import Machine, OperatingSystem, Toolchain
 from tfrefit.plan.model import Notes, past_limit, refuse
 
 _ASK_FOR_CAPABILITIES = (
@@ -63,11 +63,8 @@ def ptx_capabilities(capabilities: Collection[Capability], traits: Collection[st
     return tuple(sorted(capabilities)[-1 if "prefixed-capabilities" in traits else 0 :])
 
 
-def check_target(cuda: Version, capability: Capability) -> Notes:
-    if nvidia.can_target(cuda, capability):
-        return Notes()
-    cause = f"CUDA {short(cuda)} cannot target compute capability {capability}"
-    span = nvidia.cuda_range_for(capability)
+def _out_of_reach(cuda: Version, gpu: Capability, cause: str) -> Notes:
+    span = nvidia.cuda_range_for(gpu)
     if span is None:
         return past_limit(f"{cause}, and no known CUDA does.", _ASK_FOR_CAPABILITIES)
     first, last = span
@@ -75,6 +72,54 @@ def check_target(cuda: Version, capability: Capability) -> Notes:
     return past_limit(
         f"{cause}.", f"Choose CUDA {fitting} with --cuda, or leave that GPU out with --compute."
     )
+
+
+def _cost(cuda: Version, cudnn: Version | None, gpu: Capability, code: Capability) -> Notes:
+    """Of giving a GPU that is newer than the toolkit the code for an older one."""
+    newer = f"Compute capability {gpu} is newer than CUDA {short(cuda)}"
+    if because := nvidia.why_libraries_fail(cuda, gpu):
+        cause = f"CUDA {short(cuda)} cannot work on compute capability {gpu}, even through PTX: {because}"
+        return _out_of_reach(cuda, gpu, cause)
+    if code.major == gpu.major:
+        warning = (
+            f"{newer}, so it gets the machine code for {code}. That runs as it is, though it is not "
+            "tuned for this GPU, and XLA may compile more slowly."
+        )
+        return Notes(warnings=(warning,))
+    doubt = (
+        f"{newer}: it gets PTX for {code}, which the driver compiles whenever its cache is cold. That can "
+        "take half an hour (CUDA_CACHE_MAXSIZE=4294967296 keeps the result), the code is slower, and kernels "
+        "that TensorFlow compiles as it runs, XLA's among them, may fail."
+    )
+    if cudnn and not nvidia.is_forward_compatible(cudnn, cuda):
+        doubt += (
+            f" NVIDIA does not promise that cuDNN {cudnn.major} for CUDA {cuda.major} works on a later GPU."
+        )
+    return Notes(doubts=(doubt,))
+
+
+def code_for_gpus(toolchain: Toolchain, gpus: tuple[Capability, ...]) -> tuple[tuple[Capability, ...], Notes]:
+    """The capabilities that the toolkit compiles for, so that these GPUs run the wheel."""
+    if not toolchain.cuda:
+        return gpus, Notes()
+    cuda, cudnn = toolchain.cuda.version, toolchain.cudnn.version if toolchain.cudnn else None
+    installed = {gpu.capability for gpu in toolchain.machine.gpus}
+    codes, notes = {}, Notes()
+    for gpu in gpus:
+        code = nvidia.code_for(cuda, gpu)
+        # A number that is in no table and on no GPU here is more likely a slip, such as CUDA's version.
+        if code is None or not (code == gpu or gpu in installed or nvidia.cuda_range_for(gpu)):
+            code = gpu
+            notes += _out_of_reach(cuda, gpu, f"CUDA {short(cuda)} cannot target compute capability {gpu}")
+        elif code != gpu:
+            notes += _cost(cuda, cudnn, gpu, code)
+        codes[gpu] = code
+    highest = max(codes.values(), default=None)
+    for gpu, code in codes.items():
+        if highest and code.major != gpu.major and gpu < highest:
+            cause = f"Compute capability {gpu} needs PTX, and a wheel has it only for the highest, {highest}"
+            notes += _out_of_reach(cuda, gpu, cause)
+    return tuple(sorted(set(codes.values()))), notes
 
 
 def choose_cpu_flags(machine: Machine, request: Request) -> tuple[tuple[str, ...], Notes]:

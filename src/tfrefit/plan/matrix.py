@@ -130,8 +130,12 @@ def _folded(rows: Sequence[Row], common: Sequence[Problem]) -> Iterator[str]:
 
 def _cautions(possible: Sequence[Row]) -> Iterator[str]:
     """In full, and each once."""
-    for title, texts_of in (("Open risks", lambda row: row.doubts), ("Warnings", lambda row: row.warnings)):
-        if texts := dict.fromkeys(text for row in possible for text in texts_of(row)):
+    sections = {
+        "Open risks": [row.doubts for row in possible],
+        "Warnings": [row.warnings for row in possible],
+    }
+    for title, by_row in sections.items():
+        if texts := dict.fromkeys(text for of_row in by_row for text in of_row):
             yield f"\n{title}:"
             yield from (f"  - {text}" for text in texts)
 

@@ -115,6 +115,12 @@ class Recipe:
     system_libs: tuple[str, ...] = ()
     forced: bool = False
     doubts: tuple[str, ...] = ()  # Those of the warnings that are open risks.
+    gpus: tuple[Capability, ...] = ()  # Those asked for, where one is newer than the toolkit.
+
+    @property
+    def compute(self) -> tuple[Capability, ...]:
+        """The --compute that gives this recipe. `capabilities` is the code that the wheel holds."""
+        return self.gpus or self.capabilities
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from tfrefit.core.request import Request
 from tfrefit.core.versions import Capability, series
 from tfrefit.machine.model import Python, Toolchain
-from tfrefit.plan import hardware
 from tfrefit.plan.eras import Profile
 from tfrefit.plan.model import Notes, past_limit, refuse
 from tfrefit.plan.paths import check_paths
@@ -13,15 +12,13 @@ from tfrefit.plan.paths import check_paths
 OLDEST_FOR_XLA = Capability(3, 5)
 
 
-def check_machine(toolchain: Toolchain, capabilities: tuple[Capability, ...]) -> Notes:
+def check_machine(toolchain: Toolchain) -> Notes:
     """The same for every release."""
     machine, cuda = toolchain.machine, toolchain.cuda
     notes = Notes(toolchain.problems, warnings=toolchain.warnings, reasons=toolchain.reasons)
     if cuda:
         paths = (cuda.root, *cuda.include_dirs, *cuda.library_dirs)
         notes += check_paths("CUDA", paths, machine.os, "--cuda")
-        for capability in capabilities:
-            notes += hardware.check_target(cuda.version, capability)
     for part in filter(None, (toolchain.cudnn, toolchain.nccl, toolchain.tensorrt)):
         places = (part.root, part.include_dir, part.link_dir)
         notes += check_paths(part.name, places, machine.os, f"--{part.name.lower()}")

@@ -34,6 +34,7 @@ class Assessment:
     cures: tuple[Cure, ...] = ()  # Those needed, even where patches are off.
     untested: tuple[str, ...] = ()  # How the toolchain differs from upstream's.
     combination: Combination | None = None  # None where a part of it is missing.
+    gpus: tuple[Capability, ...] = ()  # Those that the code for `capabilities` is to run on.
     is_usual: bool = True  # False where the machine's usual toolchain would not do.
 
     @property
@@ -109,8 +110,9 @@ def assess(
     if (unsupported := windows.check_release(profile)).problems and not request.force:
         # Nothing else about this machine matters: the way on is another system or another release.
         return Assessment(Verdict.IMPOSSIBLE, unsupported, profile, toolchain)
-    capabilities, gpu_notes = hardware.choose_capabilities(machine, request)
+    gpus, gpu_notes = hardware.choose_capabilities(machine, request)
     gpu_notes = Notes() if any_gpu else gpu_notes
+    capabilities, code_notes = hardware.code_for_gpus(toolchain, gpus)
     cpu_flags, cpu_notes = hardware.choose_cpu_flags(machine, request)
     chosen, compiler_notes = (
         choose_compiler(machine, cuda.version, capabilities, profile, request) if cuda else (None, Notes())
@@ -128,7 +130,7 @@ def assess(
         cures = tuple(cure for cure in cures if cure.dependency or not read or has_work(cure, read))
         limits += chosen.limits
         untested = _untested(cuda, cudnn, chosen, profile)
-    notes = unsupported + check_machine(toolchain, capabilities) + gpu_notes + cpu_notes + compiler_notes
+    notes = unsupported + check_machine(toolchain) + gpu_notes + code_notes + cpu_notes + compiler_notes
     notes += _waived(limits, cures, request) + check_options(profile, request)
     notes += _undescribed(profile) + check_release(toolchain, request, capabilities, profile)
     if machine.os == "windows":
@@ -148,5 +150,15 @@ def assess(
     else:
         verdict = Verdict.EXPECTED if untested else Verdict.TESTED
     return Assessment(
-        verdict, notes, profile, toolchain, chosen, capabilities, cpu_flags, cures, untested, combination
+        verdict,
+        notes,
+        profile,
+        toolchain,
+        chosen,
+        capabilities,
+        cpu_flags,
+        cures,
+        untested,
+        combination,
+        gpus,
     )

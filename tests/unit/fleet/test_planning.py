@@ -61,12 +61,14 @@ def test_what_keeps_two_machines_apart(first, second, expected):
     assert {k: set(v.split()) for k, v in found.items()} == {k: set(v.split()) for k, v in expected.items()}
 
 
-def test_a_builder_is_no_use_for_a_gpu_that_its_nvcc_cannot_target():
+def test_an_older_toolkit_serves_a_newer_gpu_with_machine_code_but_not_with_ptx_alone():
     old = {"cudnn": "8.2.4", "compilers": ["gcc 9.4.0"]}
     lab = [
         linux(name="a", cuda="11.4", **old),
         linux(name="b", cuda="11.8", gpus=["8.9"], glibc="2.39", **old),
     ]
+    assert groups(plan_for(lab)) == {"a b": "a"}
+    lab[1] = linux(name="b", cuda="11.8", gpus=["9.0"], glibc="2.39", **old)
     assert groups(plan_for(lab)) == {"a": "a", "b": "b"}
 
 
