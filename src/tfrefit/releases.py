@@ -15,7 +15,7 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.versions import Capability, by_nearness, short, version_or_none, within
 from tfrefit.machine.model import OperatingSystem
 
-Subject = Literal["cuda", "cudnn", "gcc", "clang", "msvc", "capability", "glibc"]
+Subject = Literal["cuda", "cudnn", "gcc", "clang", "msvc", "capability", "tensorrt"]
 _STAGES = {"a": "alpha", "b": "beta", "rc": "rc"}
 _NEAR_COUNT = 5
 
@@ -36,6 +36,7 @@ class SourceLimit(Scoped):
     subject: Subject
     needs: str  # One comparison.
     because: str
+    with_cuda: str = ""  # For a compiler: the toolkits with which the limit holds.
     doubt: bool = False
     nccl_cures: bool = False
     proven: bool = False

@@ -11,6 +11,8 @@ _SPELLINGS = {
 }
 
 def _configuration(context):
+    if context.os.environ.get("TF_NEED_TENSORRT") == "1":
+        fail("there is no TensorRT")
     lines = []
     for name, spellings in _SPELLINGS.items():
         values = [context.os.environ[spelling] for spelling in spellings if spelling in context.os.environ]
@@ -22,5 +24,5 @@ def _configuration(context):
 
 configuration = repository_rule(
     implementation = _configuration,
-    environ = [spelling for spellings in _SPELLINGS.values() for spelling in spellings],
+    environ = ["TF_NEED_TENSORRT"] + [spelling for spellings in _SPELLINGS.values() for spelling in spellings],
 )

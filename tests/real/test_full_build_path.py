@@ -63,6 +63,17 @@ def test_each_way_of_making_a_wheel(miniature, tmp_path, version, bazel):
     assert [path for area in cleaned["areas"] for path in area["kept"]] == [], "add a row to WRITTEN"
 
 
+def test_the_last_action_finds_patchelf_and_the_trees_repo_env_overrides_nothing(miniature, tmp_path):
+    flags = configure_flags(miniature(version="2.17.1"), "2.17.1")
+    uncured = tf_refit("configure", *flags, "--no-patches", "build", code=1)
+    assert "so wheel-action-environment is left out" in uncured.stderr
+    log = Path(re.search(r"log: (.*)", uncured.stderr)[1]).read_text()
+    # Bash has a PATH of its own, on which a machine may have patchelf, but not the build's packages.
+    assert re.search(r"patchelf: command not found|python: command not found|No module named 'wheel", log)
+    wheel = built_wheel(tf_refit("configure", *flags, "build", code=0))
+    assert architectures(wheel, tmp_path) == ({"75"}, {"75"})
+
+
 def test_the_miniatures_labels_and_flags_are_the_real_trees(home):
     tf_refit(
         "configure", "--source", parts.source_tree(), "--bazel", parts.bazel(), *toolchain_flags(), code=0

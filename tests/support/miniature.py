@@ -16,6 +16,7 @@ from support.cli import CHECKOUT
 RELEASES = {
     "1.15.5": ("0.26.1", "0.26.1", "script"),
     "2.14.1": ("6.1.0", "6.5.0", "script"),
+    "2.17.1": ("6.5.0", "6.5.0", "wheel"),
     "2.20.0": ("7.4.1", "7.7.1", "wheel"),
 }
 
@@ -59,6 +60,14 @@ def _archive(files):
     return buffer.getvalue()
 
 
+def _make_like_2_17(tree, wheel_rule):
+    """Its last action has no environment, and a config of its own (there, clang's) overrides two settings."""
+    wheel_rule.write_text(wheel_rule.read_text().replace("        use_default_shell_env = True,\n", ""))
+    with (tree / ".bazelrc").open("a") as rc:
+        rc.write("build --define=cuda_wheel=true\n")
+        rc.write("build:cuda --repo_env TF_NEED_TENSORRT=1 --repo_env=TF_CUDA_COMPUTE_CAPABILITIES=sm_60\n")
+
+
 def make_tree(tree, served, url, version="2.14.1", hook=""):
     pinned_bazel, _, packer = RELEASES[version]
     shutil.copytree(CHECKOUT / "tests" / "miniature", tree)
@@ -76,7 +85,9 @@ def make_tree(tree, served, url, version="2.14.1", hook=""):
         rc = (tree / ".bazelrc").read_text().replace("--repo_env", "--action_env")
         (tree / ".bazelrc").write_text(rc + "build --action_env TF_PYTHON_VERSION=3.11\n")
         (tree / "requirements_lock_3_11.txt").unlink()
-    if packer == "wheel":
+    if version == "2.17.1":
+        _make_like_2_17(tree, package / "utils" / "tf_wheel.bzl")
+    elif packer == "wheel":
         with (tree / ".bazelrc").open("a") as rc:
             rc.write("common --noenable_bzlmod\nbuild:cuda_wheel --define=cuda_wheel=true\n")
 

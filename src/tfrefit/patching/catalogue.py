@@ -23,7 +23,9 @@ _SUFFIXES = (".patch", ".diff")
 _MOST_PATCHES = 1000
 _TABLE = "cures.toml"
 _NAME_ONE = "Set --patch-dir to a directory of .patch files."
-_Circumstance = Annotated[str, msgspec.Meta(pattern=r"^(lowered-optimisation|system-\w+)$")]
+_Circumstance = Annotated[
+    str, msgspec.Meta(pattern=r"^(lowered-optimisation|own-instruction-set|installed-nccl|system-\w+)$")
+]
 _Catalogue = dict[str, tuple[Ranges, Cure]]
 
 
@@ -31,9 +33,17 @@ class _When(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     tensorflow: str | int = "any"
     cuda: str | int = "any"
     cudnn: str | int = "any"
+    glibc: str | int = "any"
     compiler: str = "any"
     os: str = "any"
     circumstances: tuple[_Circumstance, ...] = ()
+
+
+class _Edit(msgspec.Struct, forbid_unknown_fields=True):
+    file: str
+    find: Annotated[str, msgspec.Meta(min_length=1)]
+    replace: str
+    times: Annotated[int, msgspec.Meta(ge=1, le=100)] = 1
 
 
 class _Entry(msgspec.Struct, forbid_unknown_fields=True):
@@ -43,18 +53,23 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     evidence: str = ""
     dependency: str | None = None
     options: tuple[str, ...] = ()
-    edits: tuple[Edit, ...] = ()
+    edits: tuple[_Edit, ...] = ()
+    patch: str | None = None  # One of ours, for more combinations than it names itself.
 
     def ranges(self) -> Ranges:
         fields = {key: str(value) for key, value in msgspec.structs.asdict(self.when).items()}
         return replace(read_ranges(fields), circumstances=self.when.circumstances)
 
     def cure(self, name: str) -> Cure:
-        if not (self.options or self.edits) or not all(edit.find for edit in self.edits):
-            raise ValueError(f"{name} needs options, or edits that each have something to find")
+        if not (self.options or self.edits or self.patch):
+            raise ValueError(f"{name} needs options, edits or a patch")
+        if self.patch and self.patch not in shipped_patches():
+            raise ValueError(f"the patch of {name} must be one of {', '.join(shipped_patches())}")
         if not all(option.startswith("--") for option in self.options):
             raise ValueError(f"each option of {name} must be one word, like --copt=-w")
-        return Cure(name, self.symptom, self.why, self.evidence, self.dependency, self.options, self.edits)
+        edits = tuple(Edit(e.file, e.find, e.replace) for e in self.edits for _ in range(e.times))
+        patch = shipped_patches()[self.patch].patch if self.patch else None
+        return Cure(name, self.symptom, self.why, self.evidence, self.dependency, self.options, edits, patch)
 
 
 def _listing(directory: Path) -> list[Path]:

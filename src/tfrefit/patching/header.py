@@ -25,15 +25,16 @@ class Ranges:
     tensorflow: str = ""
     cuda: str = ""
     cudnn: str = ""
+    glibc: str = ""  # An unknown one is taken to be in it.
     compiler: tuple[tuple[str, str], ...] = ()  # (kind, range); any one of them.
     os: tuple[str, ...] = ()
     circumstances: tuple[Circumstance, ...] = ()  # All of them.
 
     def objection(self, combination: Combination) -> str | None:
         """None where they hold the combination."""
-        for name in ("TensorFlow", "CUDA", "cuDNN"):
+        for name in ("TensorFlow", "CUDA", "cuDNN", "glibc"):
             span, found = getattr(self, name.lower()), getattr(combination, name.lower())
-            if not within(found, span):
+            if span and found and not within(found, span):
                 return f"it is for {name} {_plain(span)}, and this is {found}"
         used = combination.compiler
         if self.compiler and not any(
@@ -90,6 +91,7 @@ _RANGES: dict[str, Callable[[str], Any]] = {
     "tensorflow": parse_range,
     "cuda": parse_range,
     "cudnn": parse_range,
+    "glibc": parse_range,
     "compiler": _parse_compilers,
     "os": _parse_systems,
 }

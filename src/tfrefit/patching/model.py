@@ -9,7 +9,7 @@ from packaging.version import Version
 from tfrefit.core.documents import fingerprint
 from tfrefit.machine.model import Compiler, OperatingSystem
 
-Circumstance = str  # "lowered-optimisation", or "system-NAME" for a dependency in --system-libs.
+Circumstance = str  # See plan.options.circumstances.
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Combination:
     cudnn: Version
     compiler: Compiler
     circumstances: frozenset[Circumstance] = frozenset()
+    glibc: Version | None = None
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,7 @@ def _candidate(
     use_clang = wanted == "clang" if wanted else compiler.kind == "clang" and not pairs_well
     obstacles = _against_clang(compiler, capabilities, profile) if use_clang else with_nvcc
     obstacles += check_paths("the compiler", [compiler.real_path or compiler.path], profile.os, "--compiler")
-    limits = check_limits(profile.version, profile.os, compiler.kind, str(compiler.version))
+    limits = check_limits(profile.version, profile.os, compiler.kind, str(compiler.version), cuda=cuda)
     return Candidate(compiler, "clang" if use_clang else "nvcc", obstacles, limits)
 
 

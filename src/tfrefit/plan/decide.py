@@ -10,7 +10,7 @@ from packaging.version import Version
 from tfrefit.core.errors import Problem, Refusal
 from tfrefit.core.request import Request
 from tfrefit.core.versions import series
-from tfrefit.machine.model import Machine, Toolchain
+from tfrefit.machine.model import Compiler, Machine, Toolchain
 from tfrefit.patching.catalogue import passed_over
 from tfrefit.patching.model import Cure
 from tfrefit.plan import layout, options, remarks, windows
@@ -60,6 +60,14 @@ def _library_path(toolchain: Toolchain, profile: Profile) -> tuple[str, ...]:
     return tuple(dict.fromkeys(posixpath.normpath(each) for each in directories if each.startswith("/")))
 
 
+def _bazel_env(toolchain: Toolchain, compiler: Compiler, profile: Profile) -> dict[str, str]:
+    if profile.os == "windows":
+        return windows.bazel_variables(toolchain.machine, compiler)
+    # These releases' Bazel gives --action_env to no action of a host tool, which must link against CUDA.
+    is_linked_in = "fixed-layout" in profile.traits
+    return {"LD_LIBRARY_PATH": ":".join(_library_path(toolchain, profile))} if is_linked_in else {}
+
+
 def _describe(cure: Cure) -> str:
     place = f" in {cure.dependency}" if cure.dependency else ""
     return f"Cure {cure.name}{place}: {cure.why or cure.symptom}"
@@ -99,7 +107,7 @@ def recipe_of(found: Assessment, request: Request) -> Recipe:
         glibc=machine.glibc,
         patches=tuple(cure.patch for cure in cures if cure.patch and not cure.dependency),
         build_packages=options.build_packages(profile, request),
-        bazel_env=windows.bazel_variables(machine, found.compiler.compiler) if on_windows else {},
+        bazel_env=_bazel_env(toolchain, found.compiler.compiler, profile),
         path_dirs=windows.path_dirs(machine, cuda, cudnn) if on_windows else (),
         links=links,
         merges=merges,

@@ -31,6 +31,11 @@ class _Trait(Scoped):
 
 
 @dataclass(frozen=True)
+class _BazelLimit(Scoped):
+    needs: str
+
+
+@dataclass(frozen=True)
 class _Packaging(Scoped):
     target: str
     packer: tuple[str, ...] = ()
@@ -56,6 +61,7 @@ class _CudaNames(Scoped):
 class _Table:
     era: tuple[Era, ...]
     trait: Mapping[str, _Trait]
+    bazel_limit: tuple[_BazelLimit, ...]
     packaging: tuple[_Packaging, ...]
     packages: tuple[_Packages, ...]
     cuda_names: tuple[_CudaNames, ...]
@@ -105,6 +111,8 @@ def profile_from_tree(version: Version, os: OperatingSystem, read: Reader) -> Pr
     table, release, read = load_table("eras", _Table), release_of(version), cache(read)
     oldest, newest = release.python
     listed_pythons = tuple(Version(f"3.{minor}") for minor in range(oldest.minor, newest.minor + 1))
+    bazel = declared.bazel_need(read, bazel_of(release))
+    bazel_limits = (each.needs for each in table.bazel_limit if each.covers(version, os))
     return Profile(
         version=version,
         os=os,
@@ -112,7 +120,7 @@ def profile_from_tree(version: Version, os: OperatingSystem, read: Reader) -> Pr
         era=next(era for era in table.era if era.covers(version, os)),
         traits=tuple(name for name, trait in table.trait.items() if _holds(trait, version, os, read)),
         pythons=declared.locked_pythons(read) or listed_pythons,
-        bazel=declared.bazel_need(read, bazel_of(release)),
+        bazel=replace(bazel, accepted=",".join((bazel.accepted, *bazel_limits))),
         packaging=_packaging(table.packaging, version, os, read),
         build_packages=tuple(
             name for each in table.packages if each.covers(version, os) for name in each.requirements

@@ -23,6 +23,7 @@ class _Layouts:
     programs: tuple[str, ...]
     libraries: tuple[str, ...]
     headers: tuple[str, ...]
+    cccl: tuple[str, ...]
 
 
 def _table() -> _Layouts:
@@ -84,6 +85,10 @@ def plan_links(
         "cuda/include": _patterns(cuda.include_dirs, table.headers if cuda.layout == "debian" else ["*"]),
         "cuda/lib" if hermetic else "cuda/lib64": _patterns(cuda.library_dirs, table.libraries),
     }
+    if "pinned-cccl" in traits:
+        # nvcc searches its own include directory first, so the toolkit's CCCL would be mixed with the tree's.
+        merges["cuda/include"] += tuple(f"!{name}" for name in table.cccl)
+        merges["cuda/nvml/include"] = _patterns(cuda.include_dirs, ["nvml.h"])  # Later rules insist on it.
     if "fixed-layout" in traits:
         merges["cuda/extras/CUPTI/include"] = _patterns(cuda.include_dirs, ["cupti*", "generated_*"])
         merges["cuda/extras/CUPTI/lib64"] = _patterns(cuda.library_dirs, ["libcupti*"])
@@ -96,10 +101,14 @@ def plan_links(
 
 
 def all_links(recipe: Recipe) -> dict[str, str]:
-    """Recipe.links, with Recipe.merges matched against this machine's files. The first of a name wins."""
+    """Recipe.links, with Recipe.merges matched against this machine's files.
+
+    The first of a name wins, and a pattern `!NAME` keeps that name out.
+    """
     links = dict(recipe.links)
     for folder, patterns in recipe.merges.items():
-        for pattern in patterns:
+        for pattern in (each for each in patterns if not each.startswith("!")):
             for match in filter(os.path.exists, sorted(glob.glob(pattern))):
-                links.setdefault(f"{folder}/{posixpath.basename(match)}", match)
+                if f"!{(name := posixpath.basename(match))}" not in patterns:
+                    links.setdefault(f"{folder}/{name}", match)
     return links

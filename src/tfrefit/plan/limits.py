@@ -13,8 +13,14 @@ from tfrefit.machine.model import OperatingSystem
 from tfrefit.plan.model import Notes, Recipe, past_limit
 from tfrefit.releases import SourceLimit, Subject, table
 
-_NAMES = {"cuda": "CUDA", "cudnn": "cuDNN", "msvc": "MSVC", "capability": "compute capability"}
-_FLAGS = {"cuda": "--cuda", "cudnn": "--cudnn", "capability": "--compute"}
+_NAMES = {
+    "cuda": "CUDA",
+    "cudnn": "cuDNN",
+    "tensorrt": "TensorRT",
+    "msvc": "MSVC",
+    "capability": "compute capability",
+}
+_FLAGS = {"cuda": "--cuda", "cudnn": "--cudnn", "tensorrt": "--tensorrt", "capability": "--compute"}
 _WORDS = {">=": "{} or newer", "<": "older than {}", "!=": "other than {}"}
 
 
@@ -51,11 +57,18 @@ def _notes(limit: SourceLimit, tensorflow: Version, found: Version) -> Notes:
 
 @lru_cache(maxsize=8192)
 def check_limits(
-    tensorflow: Version, os: OperatingSystem, subject: Subject, found_text: str, *, has_nccl: bool = False
+    tensorflow: Version,
+    os: OperatingSystem,
+    subject: Subject,
+    found_text: str,
+    *,
+    has_nccl: bool = False,
+    cuda: Version | None = None,
 ) -> Notes:
     """Takes the found version as text, since 8 and 8.0 are equal as versions and differ here."""
     found = Version(found_text)
     broken = [each for each in _broken(tensorflow, os, subject, found) if not (each.nccl_cures and has_nccl)]
+    broken = [each for each in broken if not cuda or within(cuda, each.with_cuda)]
     gravest = min(broken, key=lambda each: (each.doubt, not each.proven), default=None)
     return _notes(gravest, tensorflow, found) if gravest else Notes()
 

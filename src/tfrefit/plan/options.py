@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -16,6 +16,7 @@ from tfrefit.plan.model import Notes, past_limit, refuse
 
 OPTIONAL_PARTS = ("aws", "gcp", "hdfs", "ignite", "kafka", "nccl")
 _LEVEL = re.compile(r"--(?:copt|cxxopt)[= ]+[\"']?[-/]O(\w*)")
+_INSTRUCTION_SET = re.compile(r"-march=|-mavx512|--config[= ]native_arch")
 _MODE = re.compile(r"(?:--compilation_mode[= ]|(?<!\S)-c |--config[= ](?=dbg\b))\s*(\w+)")
 
 
@@ -27,9 +28,15 @@ def lowered_optimisation(options: Iterable[str]) -> str:
     return "o0" if _MODE.findall(text)[-1:] in (["dbg"], ["fastbuild"]) else ""
 
 
-def circumstances(options: Iterable[str], system_libs: Iterable[str]) -> frozenset[Circumstance]:
-    lowered = ["lowered-optimisation"] if lowered_optimisation(options) else []
-    return frozenset([*lowered, *(f"system-{name}" for name in system_libs)])
+def circumstances(
+    options: Collection[str], system_libs: Iterable[str], *, has_nccl: bool
+) -> frozenset[Circumstance]:
+    holds = {
+        "lowered-optimisation": lowered_optimisation(options),
+        "own-instruction-set": any(map(_INSTRUCTION_SET.search, options)),
+        "installed-nccl": has_nccl,
+    }
+    return frozenset([*filter(holds.get, holds), *(f"system-{name}" for name in system_libs)])
 
 
 def build_packages(profile: Profile, request: Request) -> tuple[str, ...]:

@@ -67,8 +67,8 @@ def _source_limits(toolchain: Toolchain, capabilities: tuple[Capability, ...], p
         notes += check_limits(version, os, "cuda", cuda, has_nccl=toolchain.nccl is not None)
     if toolchain.cudnn:
         notes += check_limits(version, os, "cudnn", str(toolchain.cudnn.version))
-    if toolchain.machine.glibc:
-        notes += check_limits(version, os, "glibc", str(toolchain.machine.glibc))
+    if toolchain.tensorrt:
+        notes += check_limits(version, os, "tensorrt", str(toolchain.tensorrt.version))
     for capability in capabilities:
         notes += check_limits(version, os, "capability", str(capability))
     return notes
@@ -122,9 +122,9 @@ def assess(
     untested: tuple[str, ...] = ()
     combination = None
     if cuda and cudnn and chosen:
-        present = circumstances(request.bazel_options, request.system_libs)
+        present = circumstances(request.bazel_options, request.system_libs, has_nccl=bool(toolchain.nccl))
         combination = Combination(
-            profile.version, profile.os, cuda.version, cudnn.version, chosen.compiler, present
+            profile.version, profile.os, cuda.version, cudnn.version, chosen.compiler, present, machine.glibc
         )
         cures = select_cures(combination, request.patch_dir)
         cures = tuple(cure for cure in cures if cure.dependency or not read or has_work(cure, read))
@@ -143,7 +143,7 @@ def assess(
         verdict = Verdict.IMPOSSIBLE
     elif is_forced:
         verdict = Verdict.FORCED
-    elif cures:
+    elif any(cure.edits or cure.patch for cure in cures):  # An option changes no source.
         verdict = Verdict.NEEDS_PATCHES
     elif notes.doubts:
         verdict = Verdict.AT_RISK

@@ -20,9 +20,15 @@ def describe_failure(plan: Plan, log: Path, output: str) -> str:
     causes = [explanation.cause if explanation.recognised else "It does not compile with this toolchain."]
     steps = [explanation.fix]
 
-    present = circumstances(recipe.bazel_options, recipe.system_libs)
+    present = circumstances(recipe.bazel_options, recipe.system_libs, has_nccl=bool(recipe.nccl))
     combination = Combination(
-        recipe.version, recipe.os, recipe.cuda.version, recipe.cudnn.version, recipe.compiler, present
+        recipe.version,
+        recipe.os,
+        recipe.cuda.version,
+        recipe.cudnn.version,
+        recipe.compiler,
+        present,
+        recipe.glibc,
     )
     applied = {each.name for each in recipe.patches} | {each.name for each in recipe.cures}
     left_out = [cure.name for cure in select_cures(combination, None) if cure.name not in applied]

@@ -30,7 +30,7 @@ def names(directory=None, **versions):
         ({"cuda": "12.6", "compiler": "gcc 13.2"}, ["gcc-cstdint"]),
         ({"cuda": "12.8.93"}, ["cub-volatile-access"]),
         ({"cuda": "12.9.86"}, ["cub-constant-iterator", "cub-volatile-access", "cub-where-iterator"]),
-        ({"cuda": "12.9", "tensorflow": "2.15.0"}, []),
+        ({"cuda": "12.9", "tensorflow": "2.14.0"}, []),
     ],
 )
 def test_ours_are_chosen_by_the_toolchain(versions, expected):

@@ -39,6 +39,8 @@ lowered = { when = { circumstances = ["lowered-optimisation"] }, options = ["--c
         '{ options = ["--copt=-w"], when = { cuda = "newest" } }',
         '{ options = ["--copt=-w"], when = { circumstances = ["rain"] } }',
         '{ edits = [{ file = "a", find = "", replace = "b" }] }',
+        '{ edits = [{ file = "a", find = "a", replace = "b", times = 0 }] }',
+        '{ patch = "none-of-ours" }',
         "{",
     ],
 )
@@ -54,6 +56,12 @@ def test_an_edit_is_made_once_keeps_line_ends_and_spares_a_hard_link(tmp_path):
     assert [apply_cures(tmp_path, [cure]) for _ in range(2)] == [[cure], []]
     assert (tmp_path / "a.h").read_bytes() == b"one\r\ntwo\r\none\r\n"
     assert (tmp_path / "original").read_bytes() == b"one\r\none\r\n"
+
+
+def test_an_edit_may_be_made_several_times(tmp_path):
+    [cure] = cures_in(tmp_path, 'mine = { edits = [{ file = "a.h", find = "x", replace = "y", times = 2 }] }')
+    apply_cures(write_tree(tmp_path, {"a.h": "x x x"}), [cure])
+    assert (tmp_path / "a.h").read_text() == "y y x"
 
 
 def test_an_edit_stays_inside_its_tree(tmp_path):

@@ -121,23 +121,23 @@ def test_when_nothing_fits_the_closest_release_is_explained():
 
 def test_blackwell_is_refused_with_what_the_tag_lacks_and_a_newer_one():
     machine = linux(cuda="12.8.1", cudnn="9.8.0", gpus=["12.0"], compilers=["gcc 13.3.0"], python="3.12.3")
-    error = refusal(machine, "v2.19.0")
-    assert "gpu_prim.h" in causes(error)
-    assert "nearest that work: v2.20.0" in error.cause
-    assert "two digits" in causes(refusal(machine, "v2.18.0"))
+    error = refusal(machine, "v2.18.0")
+    assert "two digits" in causes(error)
+    assert "nearest that work: v2.19.1" in error.cause
     variables = variables_of(rc(plan(machine, "v2.20.0")))
     assert variables["HERMETIC_CUDA_COMPUTE_CAPABILITIES"] == "compute_120"
     assert (variables["HERMETIC_CUDA_VERSION"], variables["CUDA_NVCC"]) == ("12.8.1", "1")
     assert variables["CC"] == "/usr/bin/gcc-13"
 
 
-def test_cuda_12_8_needs_patches_that_exist_only_for_2_14_1():
+def test_cuda_12_8_needs_patches_that_exist_from_2_14_1_on():
     machine = linux(cuda="12.8")
     assert plan(machine, TAG).verdict is Verdict.NEEDS_PATCHES
     unpatched = plan(machine, TAG, patches=False)
     assert (unpatched.verdict, unpatched.patches) == (Verdict.NEEDS_PATCHES, ())
     assert "v2.14.1" in refusal(machine, "v2.14.0").cause
-    assert "gpu_prim.h" in causes(refusal(machine, "v2.16.2"))
+    assert "gpu_prim.h" in causes(refusal(machine, "v2.13.1"))
+    assert plan(machine, "v2.16.2").patches == plan(machine, TAG).patches
 
 
 def test_hermetic_cuda_goes_by_an_update_that_has_an_nccl_download():

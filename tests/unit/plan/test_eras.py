@@ -104,11 +104,12 @@ def test_what_upstream_tested_is_configured(row):
             )
         else:
             assert (variables["TF_CUDA_VERSION"], variables["TF_CUDNN_VERSION"]) == (cuda, cudnn[0])
+        is_changed = any(cure.edits or cure.patch for cure in recipe.cures)
         if bazel == "cmake":
             assert recipe.verdict in (Verdict.AT_RISK, Verdict.NEEDS_PATCHES) and "CMake" in recipe.doubts[-1]
             assert ["CMake" in warning for warning in recipe.warnings] == [True]
         else:
-            assert recipe.verdict is (Verdict.NEEDS_PATCHES if recipe.patches else Verdict.TESTED)
+            assert recipe.verdict is (Verdict.NEEDS_PATCHES if is_changed else Verdict.TESTED)
             assert within(Version(bazel), recipe.bazel.accepted)
             assert tag == "1.13.0" or not recipe.warnings
 

@@ -79,8 +79,8 @@ def test_a_cmake_release_names_the_nearest_with_a_tested_bazel_build():
     recipe = plan(old("8.0", "6.0.21", "GeForce 940MX"), "v1.5.0")
     assert variables_of(rc(recipe))["TF_CUDA_COMPUTE_CAPABILITIES"] == "5.0"
     assert "CMake" in recipe.warnings[0]
-    assert recipe.warnings[-1].endswith("v1.11.0.")
-    assert plan(old("8.0", "5.1.10"), "v1.4.0").warnings[-1].endswith("accepts this toolchain.")
+    assert recipe.warnings[-1].endswith("accepts this toolchain.")
+    assert plan(old("9.0", "7.0.5"), "v1.5.0").warnings[-1].endswith("v1.11.0.")
 
 
 def test_a_cudnn_in_its_own_folder_made_for_another_cuda():

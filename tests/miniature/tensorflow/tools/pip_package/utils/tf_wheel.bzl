@@ -4,13 +4,17 @@ def _wheel(context):
     if context.var.get("cuda_wheel") != "true":
         fail("build with --config=cuda_wheel")
     house = context.actions.declare_directory("wheel_house")
-    context.actions.run_shell(
+    executable = context.file.program
+    context.actions.run(
         inputs = context.files.inputs,
         outputs = [house],
         arguments = [file.path for file in context.files.inputs] + [house.path],
-        command = 'source "$1" && python "$2" "$3" "$4"',
+        executable = executable,
         use_default_shell_env = True,
     )
     return [DefaultInfo(files = depset([house]))]
 
-wheel = rule(implementation = _wheel, attrs = {"inputs": attr.label_list(allow_files = True)})
+wheel = rule(
+    implementation = _wheel,
+    attrs = {"inputs": attr.label_list(allow_files = True), "program": attr.label(allow_single_file = True)},
+)

@@ -1,0 +1,203 @@
+"""Each known break is cured where it shows and nowhere else, or is refused."""
+
+import pytest
+from packaging.version import Version
+
+from support.machines import linux, windows, write_to_disk
+from support.plans import options_of, plan, rc, refusal, variables_of
+from tfrefit.core.versions import within
+from tfrefit.dependencies.obtain import with_mirrors
+from tfrefit.patching.catalogue import shipped_cures, shipped_patches
+from tfrefit.plan.layout import all_links
+from tfrefit.plan.model import Verdict
+
+ROOT = "/usr/local/cuda-12.2"
+
+
+def modern(cuda="12.5", compiler="gcc 13.3.0", cudnn="9.3.0", **keys):
+    return linux(cuda=cuda, cudnn=cudnn, compilers=[compiler], **keys)
+
+
+def cuda_12_2(compiler="gcc 12.3.0"):
+    return modern("12.2", compiler, "8.9.7")
+
+
+def old(cuda="10.0", compiler="gcc 7.5.0", cudnn="7.6.5", python="3.6.9", **keys):
+    return linux(cuda=cuda, cudnn=cudnn, compilers=[compiler], python=python, gpus=["6.1"], **keys)
+
+
+def cuda_11(cuda="11.8", compiler="gcc 11.4.0", cudnn="8.6.0"):
+    return old(cuda, compiler, cudnn, "3.8.10")
+
+
+def old_windows(cuda="9.0", compiler="msvc 19.0.24215"):
+    return windows(cuda=cuda, cudnn="7.6.5", compilers=[compiler], python="3.6.8", gpus=["6.1"])
+
+
+def with_nccl(machine):
+    header = "#define NCCL_MAJOR 2\n#define NCCL_MINOR 18\n#define NCCL_PATCH 3\n"
+    machine["files"] |= {f"{ROOT}/include/nccl.h": header, f"{ROOT}/lib64/libnccl.so.2": None}
+    machine["links"][f"{ROOT}/lib64/libnccl.so"] = "libnccl.so.2"
+    return machine
+
+
+def with_tensorrt(major, minor):
+    machine = cuda_12_2()
+    header = (
+        f"#define NV_TENSORRT_MAJOR {major}\n#define NV_TENSORRT_MINOR {minor}\n#define NV_TENSORRT_PATCH 1\n"
+    )
+    files = {"include/NvInferVersion.h": header, "include/NvInfer.h": None}
+    for name in ("nvinfer", "nvinfer_plugin"):
+        files[f"lib64/lib{name}.so.{major}"] = None
+        machine["links"][f"{ROOT}/lib64/lib{name}.so"] = f"lib{name}.so.{major}"
+    machine["files"] |= {f"{ROOT}/{name}": text for name, text in files.items()}
+    return machine
+
+
+def build(machine, tag, **choices):
+    return lambda: plan(machine, tag, **choices)
+
+
+NATIVE = {"bazel_options": ("--copt=-march=native",)}
+CLANG_17, CLANG_19 = cuda_12_2("clang 17.0.6"), modern("12.8", "clang 19.1.7")
+CUDA_12_8, CUDA_12_9, CUDA_13 = modern("12.8", cudnn="8.9.7"), modern("12.9", cudnn="8.9.7"), modern("13.0")
+# A build that needs it, and the nearest that does not.
+CURES = {
+    "abseil-limits": (build(cuda_11(), "2.5.3"), build(cuda_11(), "2.6.5")),
+    "dependency-limits": (build(cuda_11(), "2.4.4"), build(cuda_11(compiler="gcc 10.5.0"), "2.4.4")),
+    "grpc-gettid": (build(old(glibc="2.30"), "2.1.4"), build(old(glibc="2.29"), "2.1.4")),
+    "gemmlowp-scalar": (build(old(), "1.8.0"), build(old(), "1.9.0")),
+    "msvc-wrapper": (build(old_windows(), "1.9.0"), build(old_windows(), "1.10.1")),
+    "packer-drive-letter": (build(old_windows(), "1.10.1"), build(old_windows(), "1.11.0")),
+    "msvc-math-constants": (build(old_windows("10.1", "msvc 19.29.1"), "2.1.4"), build(old(), "2.1.4")),
+    "nccl-prune-outputs": (build(cuda_11(), "2.5.3"), build(cuda_11("11.2", "gcc 9.4.0"), "2.5.3")),
+    "cudnn-frontend-switch": (build(cuda_11(cudnn="8.9.7"), "2.13.1"), build(cuda_11(), "2.13.1")),
+    "wheel-action-environment": (build(cuda_12_2(), "2.17.1"), build(modern(), "2.20.0")),
+    "system-nccl-label": (
+        build(with_nccl(cuda_12_2()), "2.15.1", nccl="installed"),
+        build(cuda_12_2(), "2.15.1"),
+    ),
+    "gcc-header-paths": (build(cuda_12_2(), "2.18.1"), build(CLANG_17, "2.18.1")),
+    "clang-by-any-name": (build(CLANG_17, "2.18.1"), build(CLANG_17, "2.19.1")),
+    "clang-unused-cuda-path": (build(CLANG_17, "2.17.0"), build(cuda_12_2(), "2.17.0")),
+    "clang-c23-offsetof": (build(CLANG_19, "2.20.0"), build(CLANG_17, "2.20.0")),
+    "cutlass-slice-name": (build(CLANG_19, "2.18.0"), build(CLANG_19, "2.20.0")),
+    "xnnpack-avxvnniint8": (build(cuda_12_2(), "2.18.1"), build(modern(), "2.18.1")),
+    "xnnpack-avx512fp16": (build(cuda_12_2("gcc 11.4.0"), "2.17.0"), build(cuda_12_2(), "2.17.0")),
+    "xnnpack-amx-vnni": (build(cuda_12_2("gcc 9.4.0"), "2.17.0"), build(cuda_12_2("gcc 11.4.0"), "2.17.0")),
+    "eigen-avx512fp16": (build(cuda_12_2(), "2.15.0", **NATIVE), build(cuda_12_2(), "2.15.0")),
+    "quant-pass-constructor": (build(modern(), "2.19.1"), build(CLANG_17, "2.19.1")),
+    "no-destructor-braces": (build(modern(), "2.20.0"), build(CLANG_17, "2.20.0")),
+    "tile-assignment-braces": (build(modern(), "2.21.0"), build(modern(), "2.22.0")),
+    "xla-without-clang-bitcode": (build(modern(), "2.21.0"), build(modern(), "2.20.0")),
+    "toco-unused-sum": (build(modern("13.0", "gcc 15.1.0"), "2.21.0"), build(CUDA_13, "2.21.0")),
+    "cub-volatile-access-later": (build(CUDA_12_8, "2.15.1"), build(CUDA_12_8, "2.20.0")),
+    "xla-cub-volatile-access": (build(CUDA_12_8, "2.19.1"), build(modern("12.6"), "2.19.1")),
+    "cub-volatile-stores": (build(CUDA_12_9, "2.20.0"), build(CUDA_12_8, "2.20.0")),
+    "cub-where-iterator-later": (build(CUDA_12_9, "2.20.0"), build(CUDA_12_9, "2.21.0")),
+    "cub-constant-iterator-later": (build(CUDA_12_9, "2.16.2"), build(CUDA_12_8, "2.16.2")),
+    "cccl-for-cuda-13": (build(CUDA_13, "2.21.0"), build(CUDA_13, "2.22.0")),
+    "nvshmem-for-cuda-13": (build(CUDA_13, "2.21.0"), build(CUDA_12_9, "2.21.0")),
+    "ptx-of-later-cuda": (build(modern("13.1", "clang 18.1.8"), "2.21.0"), build(modern("13.1"), "2.21.0")),
+}
+
+
+@pytest.mark.parametrize("name", CURES)
+def test_a_cure_is_chosen_where_its_break_shows(name):
+    chosen = [name in {cure.name for cure in recipe().cures} for recipe in CURES[name]]
+    assert chosen == [True, False]
+
+
+def test_every_cure_says_whether_it_was_seen_read_or_told():
+    for name, (_, cure) in shipped_cures().items():
+        assert name in shipped_patches() or cure.evidence.startswith(
+            ("Ran", "Built", "Analysed", "Read", "Told")
+        )
+
+
+@pytest.mark.parametrize(
+    ("refused", "tag", "choices", "words"),
+    [
+        (with_tensorrt(10, 0), "2.16.1", {"tensorrt": "installed"}, "TensorRT 8.6"),
+        (with_tensorrt(9, 3), "2.17.1", {"tensorrt": "installed"}, "TensorRT 8.6"),
+        (CUDA_13, "2.20.0", {}, "v2.21.0"),
+        (modern("12.8", "clang 21.1.0"), "2.20.0", {}, "clang older than 21"),
+        (old("8.0", "gcc 5.4.0"), "1.11.0", {}, "Abseil"),
+        (old("9.1", "gcc 6.4.0"), "1.8.0", {}, "std::tuple"),
+        (old(compiler="gcc 4.8.5"), "1.15.5", {}, "C++14"),
+        (old_windows("10.0"), "1.15.5", {}, "Visual Studio 2015"),
+        (old_windows("10.1"), "2.2.3", {}, "Visual Studio 2015"),
+    ],
+)
+def test_what_has_no_cure_is_refused(refused, tag, choices, words):
+    assert words in str(refusal(refused, tag, **choices))
+
+
+def test_gcc_6_is_passed_over_only_for_the_toolkits_that_fail_on_it():
+    for cuda, major in (("9.0", 5), ("9.2", 6)):
+        machine = linux(
+            cuda=cuda, cudnn="7.1.4", compilers=["gcc 6.4.0", "gcc 5.5.0"], python="3.6.9", gpus=["6.1"]
+        )
+        assert plan(machine, "1.12.3").compiler.version.major == major
+
+
+def test_an_option_is_no_patch_and_reaches_the_rc():
+    recipe = plan(modern(compiler="clang 18.1.8"), "2.20.0")
+    assert recipe.verdict is Verdict.TESTED
+    assert "build --copt=-Wno-error=unused-command-line-argument" in options_of(rc(recipe))
+
+
+@pytest.mark.parametrize(("tensorrt", "wanted"), [(None, 0), ("installed", 1)])
+def test_our_tensorrt_and_capabilities_outrank_those_of_the_trees_clang_config(tensorrt, wanted):
+    options = options_of(rc(plan(with_tensorrt(8, 6), "2.17.0", tensorrt=tensorrt)))
+    assert f"build --repo_env=TF_NEED_TENSORRT={wanted}" in options
+    assert "build --repo_env=TF_CUDA_COMPUTE_CAPABILITIES=compute_86" in options
+
+
+def test_an_installed_nccl_is_loaded_and_not_compiled_again():
+    machine = with_nccl(cuda_12_2())
+    assert variables_of(rc(plan(machine, "2.21.0", nccl="installed")))["TF_NCCL_USE_STUB"] == "1"
+    assert "TF_NCCL_USE_STUB" not in rc(plan(machine, "2.21.0"))
+
+
+def test_the_toolkits_cccl_does_not_hide_the_one_that_the_tree_pins(tmp_path):
+    machine, root = linux(cuda="12.8", cudnn="9.8.0"), tmp_path / "cuda-12.8"
+    del machine["links"]["/usr/local/cuda"]
+    for table in ("files", "links"):
+        machine[table] = {name.replace("/usr/local", str(tmp_path)): v for name, v in machine[table].items()}
+    write_to_disk(machine, tmp_path)
+    cccl = {"cuda/include/cub", "cuda/include/cuda", "cuda/include/cccl"}
+    for name in cccl:
+        (root / name.removeprefix("cuda/")).mkdir()
+    assert cccl <= set(all_links(plan(machine, "2.20.0")))
+    links = set(all_links(plan(machine, "2.22.0")))
+    assert not cccl & links and {"cuda/include/cuda.h", "cuda/nvml/include/nvml.h"} <= links
+
+
+def test_cuda_13_gets_a_release_with_no_doubt():
+    recipe = plan(modern("13.0", cudnn="9.14.0", gpus=["9.0"], python="3.12.3"))
+    assert (recipe.tag, recipe.warnings) == ("v2.21.0", ())
+
+
+def test_the_host_tools_of_old_releases_find_cuda():
+    assert "/usr/local/cuda-10.0/lib64" in plan(old(on_path=False), "1.13.2").bazel_env["LD_LIBRARY_PATH"]
+    assert not plan(old(), "1.14.0").bazel_env
+
+
+def test_1_10_is_compiled_against_a_numpy_that_its_wheel_accepts():
+    assert [name for name in plan(old(), "1.10.1").build_packages if "numpy" in name] == ["numpy<=1.14.5"]
+
+
+@pytest.mark.parametrize(
+    ("tag", "declared", "broken"),
+    [("1.5.0", "'0.5.4'", "0.11.1"), ("1.13.1", "'0.19.0', '0.21.0'", "0.19.1")],
+)
+def test_a_bazel_that_the_tree_accepts_and_that_fails_on_it_is_not_taken(tag, declared, broken):
+    need = plan(old(), tag, tree={"configure.py": f"check_bazel_version({declared})"}).bazel
+    assert within(need.preferred, need.accepted) and not within(Version(broken), need.accepted)
+
+
+def test_the_icu_of_1_12_and_1_13_is_looked_for_where_1_14_has_it():
+    archive = "github.com/unicode-org/icu/archive/release-62-1.tar.gz"
+    addresses = with_mirrors([f"https://mirror.bazel.build/{archive}", f"https://{archive}"])
+    assert f"https://storage.googleapis.com/mirror.tensorflow.org/{archive}" in addresses
