@@ -34,6 +34,8 @@ ONLY_THEIRS = {
     "build --action_env=CUDA_TOOLKIT_PATH=": "conda's prefix alone, where the rules find no cuda.h.",
 }
 ONLY_OURS = {
+    "build --repo_env=TF_NEED_TENSORRT=": "A config of the tree may set it, and would outrank --action_env.",
+    "build --repo_env=TF_CUDA_COMPUTE_CAPABILITIES=": "The same.",
     "build --action_env=CUDA_TOOLKIT_PATH=": "The prefix and its targets/, so that cuda.h is found.",
     "build --repo_env=TF_PYTHON_VERSION=": "Without it the wheel is always for Python 3.10.",
     "build --config=opt": "configure.py leaves it to the command line, and our file is complete on its own.",

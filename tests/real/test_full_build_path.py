@@ -93,6 +93,7 @@ def test_the_miniatures_labels_and_flags_are_the_real_trees(home):
     assert {"cuda"} <= set(re.findall(r"--config=(\w+)", rc)) <= defined
     readers = ["third_party/gpus/cuda_configure.bzl", "third_party/remote_config/common.bzl"]
     readers.append("tensorflow/tools/toolchains/python/python_repo.bzl")
+    readers.append("third_party/tensorrt/tensorrt_configure.bzl")
     read = "".join((real / reader).read_text() for reader in readers)
     variables = set(re.findall(r"_env (\w+)=", rc)) - {"PATH", "LD_LIBRARY_PATH"}
     assert len(variables) > 5 and [name for name in variables if f'"{name}"' not in read] == []
