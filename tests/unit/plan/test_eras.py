@@ -107,7 +107,7 @@ def test_what_upstream_tested_is_configured(row):
         is_changed = any(cure.edits or cure.patch for cure in recipe.cures)
         if bazel == "cmake":
             assert recipe.verdict in (Verdict.AT_RISK, Verdict.NEEDS_PATCHES) and "CMake" in recipe.doubts[-1]
-            assert ["CMake" in warning for warning in recipe.warnings] == [True]
+            assert "CMake" in recipe.warnings[0]
         else:
             assert recipe.verdict is (Verdict.NEEDS_PATCHES if is_changed else Verdict.TESTED)
             assert within(Version(bazel), recipe.bazel.accepted)

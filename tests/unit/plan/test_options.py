@@ -37,7 +37,7 @@ def test_force_turns_each_limit_into_a_warning_and_keeps_the_cures():
     [
         (linux(cuda="12.2", cudnn="9.3.0"), "v2.14.1", {}),
         (linux(cuda="12.2", compilers=["gcc 14.1.0"]), "v2.14.1", {}),
-        (linux(cuda="12.2"), "v2.14.1", {"compute": "12.0"}),
+        (linux(cuda="12.2"), "v2.14.1", {"compute": "3.5"}),
         (windows(cuda="11.2", cudnn="8.1.0"), "v2.11.0", {}),
     ],
 )
