@@ -23,7 +23,6 @@ class _Layouts:
     programs: tuple[str, ...]
     libraries: tuple[str, ...]
     headers: tuple[str, ...]
-    cccl: tuple[str, ...]
 
 
 def _table() -> _Layouts:
@@ -85,10 +84,8 @@ def plan_links(
         "cuda/include": _patterns(cuda.include_dirs, table.headers if cuda.layout == "debian" else ["*"]),
         "cuda/lib" if hermetic else "cuda/lib64": _patterns(cuda.library_dirs, table.libraries),
     }
-    if "pinned-cccl" in traits:
-        # nvcc searches its own include directory first, so the toolkit's CCCL would be mixed with the tree's.
-        merges["cuda/include"] += tuple(f"!{name}" for name in table.cccl)
-        merges["cuda/nvml/include"] = _patterns(cuda.include_dirs, ["nvml.h"])  # Later rules insist on it.
+    if hermetic:  # From 2.22 the rules insist that this folder exists.
+        merges["cuda/nvml/include"] = _patterns(cuda.include_dirs, ["nvml.h"])
     if "fixed-layout" in traits:
         merges["cuda/extras/CUPTI/include"] = _patterns(cuda.include_dirs, ["cupti*", "generated_*"])
         merges["cuda/extras/CUPTI/lib64"] = _patterns(cuda.library_dirs, ["libcupti*"])
@@ -101,14 +98,10 @@ def plan_links(
 
 
 def all_links(recipe: Recipe) -> dict[str, str]:
-    """Recipe.links, with Recipe.merges matched against this machine's files.
-
-    The first of a name wins, and a pattern `!NAME` keeps that name out.
-    """
+    """Recipe.links, with Recipe.merges matched against this machine's files. The first of a name wins."""
     links = dict(recipe.links)
     for folder, patterns in recipe.merges.items():
-        for pattern in (each for each in patterns if not each.startswith("!")):
+        for pattern in patterns:
             for match in filter(os.path.exists, sorted(glob.glob(pattern))):
-                if f"!{(name := posixpath.basename(match))}" not in patterns:
-                    links.setdefault(f"{folder}/{name}", match)
+                links.setdefault(f"{folder}/{posixpath.basename(match)}", match)
     return links

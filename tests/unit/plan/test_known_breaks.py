@@ -3,12 +3,11 @@
 import pytest
 from packaging.version import Version
 
-from support.machines import linux, windows, write_to_disk
+from support.machines import linux, windows
 from support.plans import options_of, plan, rc, refusal, variables_of
 from tfrefit.core.versions import within
 from tfrefit.dependencies.obtain import with_mirrors
 from tfrefit.patching.catalogue import shipped_cures, shipped_patches
-from tfrefit.plan.layout import all_links
 from tfrefit.plan.model import Verdict
 
 ROOT = "/usr/local/cuda-12.2"
@@ -158,20 +157,6 @@ def test_an_installed_nccl_is_loaded_and_not_compiled_again():
     machine = with_nccl(cuda_12_2())
     assert variables_of(rc(plan(machine, "2.21.0", nccl="installed")))["TF_NCCL_USE_STUB"] == "1"
     assert "TF_NCCL_USE_STUB" not in rc(plan(machine, "2.21.0"))
-
-
-def test_the_toolkits_cccl_does_not_hide_the_one_that_the_tree_pins(tmp_path):
-    machine, root = linux(cuda="12.8", cudnn="9.8.0"), tmp_path / "cuda-12.8"
-    del machine["links"]["/usr/local/cuda"]
-    for table in ("files", "links"):
-        machine[table] = {name.replace("/usr/local", str(tmp_path)): v for name, v in machine[table].items()}
-    write_to_disk(machine, tmp_path)
-    cccl = {"cuda/include/cub", "cuda/include/cuda", "cuda/include/cccl"}
-    for name in cccl:
-        (root / name.removeprefix("cuda/")).mkdir()
-    assert cccl <= set(all_links(plan(machine, "2.20.0")))
-    links = set(all_links(plan(machine, "2.22.0")))
-    assert not cccl & links and {"cuda/include/cuda.h", "cuda/nvml/include/nvml.h"} <= links
 
 
 def test_cuda_13_gets_a_release_with_no_doubt():

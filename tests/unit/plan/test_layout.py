@@ -59,6 +59,7 @@ def test_hermetic_cuda_gets_one_lib_with_cupti_and_cudnn_apart(tmp_path):
         "cuda/lib/stubs",
         "cuda/bin/nvcc",
         "cuda/nvvm",
+        "cuda/nvml/include/nvml.h",
     }
     assert wanted | {"cudnn/include/cudnn_version.h"} <= set(links)
     assert not {"cuda/lib/libcudnn.so.9", "cuda/lib/libcublas.so.11", "cudnn/include/cuda.h"} & set(links)
