@@ -26,7 +26,7 @@ def configure(*options, code=0):
 
 
 def compile_only(monkeypatch, host=(), kernels=()):
-    chosen = replace(SOURCES, host=host, whole_kernels=(), kernels=kernels, extras=())
+    chosen = replace(SOURCES, host=host, whole_kernels=(), kernels=kernels)
     monkeypatch.setattr(sources, "sources_for", lambda version: chosen)
 
 

@@ -18,11 +18,11 @@ from tfrefit.machine.snapshot import parse_snapshot
 
 PROGRAM_FILES = "C:\\Program Files\\NVIDIA GPU Computing Toolkit\\CUDA"
 AVX2 = ["sse4_1", "sse4_2", "avx", "avx2", "fma"]
-_PROGRAMS = ("nvcc", "ptxas", "fatbinary", "nvlink", "bin2c")
+_PROGRAMS = ("nvcc", "ptxas", "fatbinary", "nvlink", "bin2c", "nvprune")
 _LIBRARIES = ("cudart", "cublas", "cublasLt", "cufft", "curand", "cusolver", "cusparse")
 _HEADERS = (
     "cuda_runtime", "cuda_runtime_api", "cublas_api", "cublas_v2", "cufft", "curand", "cusolverDn",
-    "cusolver_common", "cusparse", "nvml",
+    "cusolver_common", "cusparse", "nvml", "nvrtc", "nvJitLink", "nvtx3/nvToolsExt",
 )  # fmt: skip
 
 

@@ -35,7 +35,8 @@ class Builder:
         unlisted = frozenset(
             gpu for gpu in machine.gpus if gpu.capability and not cuda_range_for(gpu.capability)
         )
-        return (*installs, machine.compilers, machine.python, machine.msys2_bash, unlisted)
+        parts = (toolchain.cuda.absent, *machine.programs.items())
+        return (*installs, parts, machine.compilers, machine.python, machine.msys2_bash, unlisted)
 
 
 def builders_on(name: str, machine: Machine) -> Iterator[Builder]:

@@ -47,10 +47,11 @@ OFTEN_MISSPELT = ["CUDA_PATH", "CUDA_HOME", "CUDNN_PATH", "CUDNN_HOME", "LD_LIBR
 
 SUBDIRECTORIES = [
     "", "bin", "bin/x64", "bin/x86_64", "bin/[0-9]*", "bin/[0-9]*/x64",
-    "include", "include/cuda", "include/*-linux-gnu", "include/[0-9]*",
+    "include", "include/cuda", "include/*-linux-gnu", "include/[0-9]*", "include/nvtx3",
     "lib", "lib64", "lib/x64", "lib/*-linux-gnu", "lib/[0-9]*", "lib/[0-9]*/x64",
     "lib/stubs", "lib64/stubs", "lib/*-linux-gnu/stubs",
-    "compat", "targets/*/include", "targets/*/lib", "targets/*/lib/stubs", "extras/CUPTI/*",
+    "compat", "targets/*/include", "targets/*/include/nvtx3",
+    "targets/*/lib", "targets/*/lib/stubs", "extras/CUPTI/*",
     "nvvm/libdevice", "share/cuda", "lib/nvidia-cuda-toolkit/bin", "lib/nvidia-cuda-toolkit/libdevice",
 ]  # fmt: skip
 BELOW_ROOT = re.compile(
@@ -66,11 +67,14 @@ LIBRARY = re.compile(
     re.I | re.X,
 )
 TOOLKIT_FILE = re.compile(
-    r"""(?:nvcc|ptxas|fatbinary|nvlink|bin2c)(?:\.exe)?$ | libdevice.*\.bc$ | version\.(?:txt|json)$
+    r"""(?:nvcc|ptxas|fatbinary|nvlink|bin2c|nvprune)(?:\.exe)?$ | libdevice.*\.bc$ | version\.(?:txt|json)$
       | (?:cuda|cuda_runtime|cuda_runtime_api|cublas_api|cublas_v2|cufft|curand|cusolverDn|cusolver_common
-        |cusparse|cupti|nvml|nccl|NvInfer|NvInferVersion|cudnn(?:_version)?(?:_v\d+)?)\.h$""",
+        |cusparse|cupti|nvml|nvrtc|nvJitLink|nvToolsExt
+        |nccl|NvInfer|NvInferVersion|cudnn(?:_version)?(?:_v\d+)?)\.h$""",
     re.I | re.X,
 )
+# Stated in the snapshot, so that what an older collector never sought is not taken to be absent.
+LOOKED_FOR = ["nvtx3/nvToolsExt.h", "nvprune", "nvml.h", "nvJitLink.h", "nvrtc.h", "ld.lld", "git"]
 VERSION_MACRO = re.compile(
     r"#[ \t]*define[ \t]+(?:CUDA_VERSION|(?:CUDNN|NCCL|NV_TENSORRT|TRT)_(?:MAJOR|MINOR|PATCH)\w*)[ \t]+\S+"
 )
@@ -610,10 +614,18 @@ def scan_system(files: Files, variables: Dict[str, str]) -> None:
         shells = matches(system_drive(), "msys*/usr/bin") + matches(system_drive(), "tools/msys*/usr/bin")
         for directory in shells + [entry for entry in listed("PATH") if "msys" in entry.lower()]:
             files.note(os.path.join(directory, "bash.exe"))
+            files.note(os.path.join(directory, "git.exe"))
         files.note(os.environ.get("BAZEL_SH", "").strip('"'))
     else:
         for directory in ["/lib64", "/lib", *matches("/lib", "*-linux-gnu")]:
             files.scan(directory)
+
+
+def scan_programs(files: Files, compilers: List[Dict[str, Any]]) -> None:
+    beside = [os.path.dirname(each.get("real_path") or each["path"]) for each in compilers]
+    for directory in listed("PATH") + ([] if WINDOWS else ["/usr/local/bin", "/usr/bin", *beside]):
+        for name in ["git.exe"] if WINDOWS else ["git", "ld.lld"]:
+            files.note(os.path.join(directory, name))
 
 
 def scan_python(files: Files, python: Dict[str, Any]) -> None:
@@ -666,8 +678,10 @@ def collect(
         "cpus": usable_cpus(),
         "memory_bytes": usable_memory(),
         "named": places,
+        "looked_for": LOOKED_FOR,
     }  # type: Dict[str, Any]
     snapshot.update(cards.result())
+    scan_programs(files, compilers.result())
     if cache:
         snapshot.update(ld_conf=loader_directories(), ld_cache=cache.result())
         for directory in snapshot["ld_conf"] + sorted(map(os.path.dirname, (cache.result() or {}).values())):

@@ -51,6 +51,7 @@ class CudaToolkit:
     libraries: Mapping[str, str] = field(default_factory=dict)  # "cublas" -> the file loaded at run time.
     libdevice: str | None = None
     lacks: tuple[str, ...] = ()  # Empty when it can build.
+    absent: tuple[str, ...] = ()  # Files that only some builds need, and that it is known to be without.
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,7 @@ class Machine:
     memory_bytes: int | None = None
     links: Mapping[str, str] = field(default_factory=dict)  # To tell which install a directory names.
     c_only_compilers: tuple[Compiler, ...] = ()  # Kept out of `compilers`, since they cannot build.
+    programs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # Those looked for -> directories.
 
 
 @dataclass(frozen=True)

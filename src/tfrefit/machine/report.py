@@ -44,6 +44,8 @@ def _install_lines(toolchain: Toolchain, install: CudaToolkit | Component) -> It
     yield f"  version from  {install.version_from}"
     if isinstance(install, CudaToolkit):
         yield f"  layout        {install.layout}"
+        if install.absent:
+            yield f"  without       {', '.join(install.absent)}, which some builds need"
     elif install.built_for_cuda:
         yield f"  made for      CUDA {install.built_for_cuda}"
     for position, lack in enumerate(install.lacks):

@@ -9,6 +9,7 @@ from typing import Any
 from tfrefit.machine import nvidia
 from tfrefit.machine.components import CUDNN, NCCL, TENSORRT, find_components
 from tfrefit.machine.model import Gpu, Machine, OperatingSystem
+from tfrefit.machine.parts import programs_in
 from tfrefit.machine.snapshot import FORMAT, Architecture, RawGpu, Snapshot
 from tfrefit.machine.toolkits import find_toolkits
 from tfrefit.machine.view import FileView
@@ -33,11 +34,21 @@ def _msys2_bash(view: FileView) -> str | None:
 
 
 @lru_cache(maxsize=256)
-def _installed(os: OperatingSystem, arch: Architecture, *tables: tuple[tuple[str, Any], ...]) -> Machine:
+def _installed(
+    os: OperatingSystem, arch: Architecture, looked_for: tuple[str, ...], *tables: tuple[tuple[str, Any], ...]
+) -> Machine:
     """Cached, since a lab's machines are copies of a few disk images."""
     env, files, links, ld_cache, named = map(dict, tables)
     snapshot = Snapshot(
-        FORMAT, os, arch=arch, env=env, files=files, links=links, ld_cache=ld_cache, named=named
+        FORMAT,
+        os,
+        arch=arch,
+        env=env,
+        files=files,
+        links=links,
+        ld_cache=ld_cache,
+        named=named,
+        looked_for=looked_for,
     )
     view = FileView(snapshot)
     return Machine(
@@ -51,13 +62,16 @@ def _installed(os: OperatingSystem, arch: Architecture, *tables: tuple[tuple[str
         nccls=find_components(view, snapshot, NCCL),
         tensorrts=find_components(view, snapshot, TENSORRT),
         msys2_bash=_msys2_bash(view) if view.windows else None,
+        programs=programs_in(view, snapshot),
     )
 
 
 def resolve(snapshot: Snapshot) -> Machine:
     tables = (snapshot.env, snapshot.files, snapshot.links, snapshot.ld_cache or {}, snapshot.named)
     return replace(
-        _installed(snapshot.os, snapshot.arch, *(tuple(table.items()) for table in tables)),
+        _installed(
+            snapshot.os, snapshot.arch, snapshot.looked_for, *(tuple(table.items()) for table in tables)
+        ),
         name=snapshot.name or "unnamed",
         driver=snapshot.driver,
         gpus=tuple(map(_gpu, snapshot.gpus)),

@@ -78,6 +78,9 @@ class Snapshot:
     packages: Mapping[str, str] = field(default_factory=dict)  # TensorFlow's, NVIDIA's, numpy and protobuf.
     named: Mapping[str, str] = field(default_factory=dict)  # "cuda" -> the directory that the user gave.
     extra: Mapping[str, Any] = field(default_factory=dict)  # Keys that this tf-refit does not know.
+    looked_for: tuple[
+        str, ...
+    ] = ()  # Files of configs/parts.toml that `files` would hold if they were there.
 
 
 def _converted(kind: type, value: object) -> Version | Capability:

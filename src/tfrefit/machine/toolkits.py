@@ -14,6 +14,7 @@ from tfrefit.machine import layouts, nvidia
 from tfrefit.machine.collector import NAMED_INSTALLS, VERSIONED_ROOT_VARIABLE, WRAPPED_NVCC, numbers
 from tfrefit.machine.layouts import Folders
 from tfrefit.machine.model import CudaToolkit, OperatingSystem
+from tfrefit.machine.parts import absent_from
 from tfrefit.machine.snapshot import Snapshot
 from tfrefit.machine.view import FileView
 
@@ -197,6 +198,7 @@ def _toolkit(view: FileView, snapshot: Snapshot, root: str, found_by: str) -> Cu
         library_dirs=_first(folders.link, runtime, view),
         libraries=libraries,
         libdevice=_libdevice(view, root),
+        absent=absent_from(view, snapshot, folders),
     )
     return replace(toolkit, lacks=tuple(_lacks(view, toolkit, folders, snapshot.os)))
 

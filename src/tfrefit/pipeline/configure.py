@@ -66,6 +66,8 @@ def _machine(settings: Settings) -> Machine:
     python = machine.python
     if settings.snapshot and python and settings.python not in (None, python.path):
         warn(f"--python is ignored: the snapshot knows only {python.path} ({python.version}).")
+    if settings.offline:  # A bundle holds what git would fetch.
+        return replace(machine, programs={name: at for name, at in machine.programs.items() if name != "git"})
     return machine
 
 

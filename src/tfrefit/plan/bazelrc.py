@@ -14,11 +14,10 @@ from tfrefit.plan import layout
 from tfrefit.plan.eras import hermetic_cuda_name
 from tfrefit.plan.hardware import cpu_options, ptx_capabilities
 from tfrefit.plan.model import Places, Recipe
-from tfrefit.plan.paths import forward_slashes
+from tfrefit.plan.paths import SYSTEM_PATH, forward_slashes
 
 _PLAIN_WORD = re.compile(r"[A-Za-z0-9_./:,=+@-]+")
 _UNWRITABLE = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029\ud800-\udfff]")
-_SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 
 
 def _quoted(text: str) -> str:
@@ -78,7 +77,7 @@ def _component(part: Component | None, recipe: Recipe, places: Places) -> dict[s
 def _action_path(recipe: Recipe, places: Places, compiler: str) -> str:
     """Never the user's PATH: it is part of every action's cache key."""
     own = (places.tools, posixpath.dirname(places.python), *recipe.path_dirs)
-    return ":".join(dict.fromkeys((*own, *_SYSTEM_PATH, posixpath.dirname(compiler))))
+    return ":".join(dict.fromkeys((*own, *SYSTEM_PATH, posixpath.dirname(compiler))))
 
 
 def render_bazelrc(recipe: Recipe, places: Places) -> str:

@@ -14,6 +14,7 @@ _UNSAFE = {
     "linux": re.compile(r"[^A-Za-z0-9_./+@=~-]"),
     "windows": re.compile(r"[^A-Za-z0-9_./+@=~:\\ ()-]"),
 }
+SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")  # Where Bazel's actions find the system's programs.
 
 
 def check_paths(subject: str, paths: Iterable[str | None], os: OperatingSystem, flag: str) -> Notes:

@@ -17,6 +17,7 @@ from tfrefit.plan.eras import Profile
 from tfrefit.plan.limits import check_limits
 from tfrefit.plan.model import Notes, Verdict
 from tfrefit.plan.options import check_options, circumstances
+from tfrefit.plan.parts import check_parts
 from tfrefit.plan.requirements import check_machine, check_release
 from tfrefit.releases import table
 from tfrefit.source.tree import Reader
@@ -133,6 +134,7 @@ def assess(
     notes = unsupported + check_machine(toolchain) + gpu_notes + code_notes + cpu_notes + compiler_notes
     notes += _waived(limits, cures, request) + check_options(profile, request)
     notes += _undescribed(profile) + check_release(toolchain, request, capabilities, profile)
+    notes += check_parts(toolchain, chosen, request, profile)
     if machine.os == "windows":
         notes += windows.check_tools(machine, chosen.compiler if chosen else None, profile)
     is_forced = request.force and bool(notes.limits)

@@ -11,6 +11,7 @@ from tfrefit.core.checks import Check, Status
 from tfrefit.core.console import say, warn
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import remove_tree
+from tfrefit.machine.parts import parts
 from tfrefit.plan.hardware import cpu_options
 from tfrefit.plan.model import Recipe
 from tfrefit.preflight.compilers import (
@@ -74,19 +75,6 @@ def _compile(plan: Plan, sources: Sources, files: list[str], headers: Path, jobs
     return run_jobs(plan, [_job(recipe, sources, file, includes) for file in files], memo, at_once=jobs)
 
 
-def _lacking_extras(recipe: Recipe, sources: Sources) -> dict[str, str]:
-    """File of the tree -> what the toolkit lacks for it."""
-    cuda = recipe.cuda
-    folders = [*map(Path, cuda.include_dirs), Path(cuda.root, "bin"), Path(cuda.nvcc or "").parent]
-    return {
-        extra.used_by: f"the toolkit lacks {extra.file}, and a full build will stop for want of it; "
-        f"install it (in conda, {extra.package})"
-        for extra in sources.extras
-        if not (extra.only_to_build_nccl and recipe.nccl)
-        and not any((folder / extra.file).exists() for folder in folders)
-    }
-
-
 def check_sources(plan: Plan, jobs: int) -> list[Check]:
     sources = sources_for(plan.recipe.version) if plan.recipe.os == "linux" else None
     if sources is None:
@@ -94,9 +82,9 @@ def check_sources(plan: Plan, jobs: int) -> list[Check]:
     left_out = {file: "not in this tree" for file in sources.files if not (plan.workspace / file).is_file()}
     if len(left_out) == len(sources.files):
         return [Check(SOURCES, Status.NOT_RUN, "the tree has none of those listed for this release")]
-    for file, lack in _lacking_extras(plan.recipe, sources).items():
-        warn(f"For {file}, {lack}.")
-        left_out[file] = lack
+    for part in parts():  # Only a rehearsal or a forced build comes this far without one.
+        if part.file in plan.recipe.cuda.absent:
+            left_out |= dict.fromkeys(part.used_by, f"the toolkit lacks {part.name}")
     try:
         headers = headers_for(plan, sources)
     except RefitError as error:

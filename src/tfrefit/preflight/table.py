@@ -25,14 +25,6 @@ class Resources:
 
 
 @dataclass(frozen=True)
-class Extra:
-    file: str  # Beside nvcc or in an include directory.
-    package: str
-    used_by: str
-    only_to_build_nccl: bool = False
-
-
-@dataclass(frozen=True)
 class Sources:
     tensorflow: str
     wheel_platform: str
@@ -45,7 +37,6 @@ class Sources:
     host: tuple[str, ...]
     whole_kernels: tuple[str, ...]
     kernels: tuple[str, ...]
-    extras: tuple[Extra, ...]
 
     @property
     def files(self) -> tuple[str, ...]:

@@ -19,10 +19,10 @@ def test_a_dry_run_prints_only_the_rc_and_writes_nothing(snapshot, home):
 
 @pytest.mark.parametrize("name", ["my home", "it's", "café"])
 def test_every_problem_is_listed_at_once_before_any_download(snapshot, tmp_path, name):
-    flags = ["--snapshot", snapshot, "--tag", "2.14.1", "--compute", "12.0", "--remote-cache", "ftp://cache"]
+    flags = ["--snapshot", snapshot, "--tag", "2.14.1", "--compute", "3.7", "--remote-cache", "ftp://cache"]
     flags += ["--source-mirror", tmp_path / "{tag}.tar", "--rules", tmp_path / name]
     said = tf_refit("configure", *flags, env={"TFREFIT_HOME": tmp_path / name}, code=2).stderr
-    assert "12.0" in said and "ftp://cache" in said and "Set TFREFIT_HOME to a plain path" in said
+    assert "3.7" in said and "ftp://cache" in said and "Set TFREFIT_HOME to a plain path" in said
     assert "name that with --rules" in said
     assert not (tmp_path / name).exists()
 
