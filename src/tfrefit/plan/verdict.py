@@ -86,9 +86,13 @@ def _undescribed(profile: Profile) -> Notes:
     return Notes(doubts=(doubt,))
 
 
+def _is_users_own(cures: tuple[Cure, ...], request: Request) -> bool:
+    return not (request.patches and all(map(is_shipped, cures)))
+
+
 def _waived(limits: Notes, cures: tuple[Cure, ...], request: Request) -> Notes:
     """Where the user has taken the source into their own hands, pre-flight is the judge."""
-    if request.patches and all(map(is_shipped, cures)):
+    if not _is_users_own(cures, request):
         return limits
     excuse = "Your patches may cure it." if request.patches else "Carrying on, since patches are off."
     left_out = () if request.patches else cures
@@ -140,15 +144,16 @@ def assess(
     is_forced = request.force and bool(notes.limits)
     notes = notes.overruled() if is_forced else notes
 
+    is_patched = any(cure.edits or cure.patch for cure in cures)  # An option changes no source.
     # Turning patches off lets a build go ahead, and does not make it any likelier to work.
     if notes.problems or (limits.problems and not request.patches):
         verdict = Verdict.IMPOSSIBLE
     elif is_forced:
         verdict = Verdict.FORCED
-    elif any(cure.edits or cure.patch for cure in cures):  # An option changes no source.
-        verdict = Verdict.NEEDS_PATCHES
-    elif notes.doubts:
+    elif notes.doubts and not (is_patched and _is_users_own(cures, request)):
         verdict = Verdict.AT_RISK
+    elif is_patched:
+        verdict = Verdict.NEEDS_PATCHES
     else:
         verdict = Verdict.EXPECTED if untested else Verdict.TESTED
     return Assessment(

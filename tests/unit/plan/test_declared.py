@@ -84,7 +84,7 @@ def test_a_tree_from_before_the_move_to_hermetic_cuda_is_configured_the_old_way(
 @pytest.mark.parametrize("tag", ["v99.0.0", "99.1"])
 def test_a_tag_newer_than_the_table_uses_the_last_era_with_a_warning(tag):
     recipe = plan(linux(python="3.15.0", **MODERN), tag)
-    assert (recipe.era, recipe.verdict.value) == ("hermetic-cuda", "needs patches")  # For gcc.
+    assert (recipe.era, recipe.verdict.value) == ("hermetic-cuda", "at risk")
     assert "newer than tf-refit's tables" in recipe.warnings[0]
 
 

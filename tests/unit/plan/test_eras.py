@@ -106,7 +106,7 @@ def test_what_upstream_tested_is_configured(row):
             assert (variables["TF_CUDA_VERSION"], variables["TF_CUDNN_VERSION"]) == (cuda, cudnn[0])
         is_changed = any(cure.edits or cure.patch for cure in recipe.cures)
         if bazel == "cmake":
-            assert recipe.verdict in (Verdict.AT_RISK, Verdict.NEEDS_PATCHES) and "CMake" in recipe.doubts[-1]
+            assert recipe.verdict is Verdict.AT_RISK and "CMake" in recipe.doubts[-1]
             assert "CMake" in recipe.warnings[0]
         else:
             assert recipe.verdict is (Verdict.NEEDS_PATCHES if is_changed else Verdict.TESTED)
