@@ -153,6 +153,12 @@ def test_our_tensorrt_and_capabilities_outrank_those_of_the_trees_clang_config(t
     assert "build --repo_env=TF_CUDA_COMPUTE_CAPABILITIES=compute_86" in options
 
 
+@pytest.mark.parametrize(("config", "is_given"), [("rbe_linux_cuda_nvcc", False), ("cuda_clang", True)])
+def test_repo_env_is_given_only_where_a_config_of_ours_uses_it(config, is_given):
+    tree = {".bazelrc": f"build:{config} --repo_env=TF_NEED_TENSORRT=1"}
+    assert ("--repo_env" in rc(plan(cuda_12_2(), "1.15.5", tree=tree, force=True))) == is_given
+
+
 def test_an_installed_nccl_is_loaded_and_not_compiled_again():
     machine = with_nccl(cuda_12_2())
     assert variables_of(rc(plan(machine, "2.21.0", nccl="installed")))["TF_NCCL_USE_STUB"] == "1"
