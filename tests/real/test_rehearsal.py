@@ -129,6 +129,7 @@ def test_a_required_gpu_turns_not_run_into_a_failure(session):
     assert failed.get("name") == "kernel on GPU"
 
 
+@pytest.mark.slow
 def test_an_install_from_git_gives_the_same_bytes_in_another_home(session, tmp_path):
     repository = tmp_path / "repository"
     shutil.copytree(CHECKOUT, repository, ignore=shutil.ignore_patterns(".*", "__pycache__", "tests"))
