@@ -22,7 +22,7 @@ from tfrefit.core.documents import load_cached, save_cached
 from tfrefit.core.errors import StepFailed
 from tfrefit.core.files import locked
 from tfrefit.preflight.checks import checks_without_packages, run_preflight
-from tfrefit.preflight.resources import ESTIMATE, check_disk, check_estimate, check_memory
+from tfrefit.preflight.resources import ESTIMATE, check_disk, check_estimate, check_memory, facts_of
 
 
 class _PreflightFailed(StepFailed):
@@ -73,7 +73,7 @@ def _require_preflight(plan: Plan, jobs: int, monitor: Monitor) -> None:
         raise _PreflightFailed(checks)
     for check in checks:
         if (check.name, check.status) == (ESTIMATE, Status.PASSED):
-            say(f"Pre-flight passed. Still to come: {check.detail}.")
+            say(f"Pre-flight passed. Still to come: {facts_of(check)}.")
 
 
 def _prepare(plan: Plan, jobs: int, monitor: Monitor) -> None:

@@ -20,6 +20,7 @@ from tfrefit.progress import steps
 from tfrefit.progress.tracker import Tracker
 
 ESTIMATE = "estimate"
+_WARNING = "; warning: "
 
 
 def _resources(plan: Plan) -> Resources:
@@ -30,7 +31,12 @@ def _resources(plan: Plan) -> Resources:
 def _passed(name: str, facts: str, warnings: list[str]) -> Check:
     for warning in warnings:
         warn(warning)
-    return Check(name, Status.PASSED, "; ".join([facts, *(f"warning: {text}" for text in warnings)]))
+    return Check(name, Status.PASSED, _WARNING.join([facts, *warnings]))
+
+
+def facts_of(check: Check) -> str:
+    """Without the warnings, which the user has seen."""
+    return check.detail.partition(_WARNING)[0]
 
 
 def filesystem_of(path: PurePath, mounts: str) -> str | None:
@@ -102,7 +108,7 @@ def check_memory(plan: Plan, jobs: int) -> Check:
     warnings = []
     if memory < room.ample * GIB:
         warnings.append(
-            f"With under {human_size(room.ample * GIB)} of memory the largest files may not compile."
+            f"With under {human_size(room.ample * GIB)} of memory the largest files may not compile or link."
         )
     if not plan.remote_executor and jobs > (fitting := default_jobs(jobs, memory)):
         warnings.append(f"{jobs} jobs may exhaust {human_size(memory)} of memory; --jobs {fitting} fits.")

@@ -36,6 +36,11 @@ def test_disk_for_a_full_build(full, monkeypatch, free, expected):
     assert outcome(check_disk(full)) == expected
 
 
+def test_the_facts_of_a_check_do_not_repeat_its_warning(full, monkeypatch):
+    with_free(monkeypatch, 30)
+    assert resources.facts_of(check_disk(full)) == f"30 GiB free for {full.output_base.parent}"
+
+
 def test_a_rehearsal_and_a_continued_build_need_less(full, monkeypatch):
     with_free(monkeypatch, 5)
     assert outcome(check_disk(replace(full, rehearsal=True))) == "passed"
