@@ -102,8 +102,8 @@ class Tracker:
                 self.start(step, now)
         if not line.startswith("ERROR: "):
             return []
-        # An old Bazel names only the rule, of which two files may be compiling.
-        named = [step for step in self.running if step.name in line or step.output in line]
+        # An old Bazel names the output without bazel-out/CONFIGURATION/bin, or else only the rule.
+        named = [step for step in self.running if step.name in line or step.output.split("/", 3)[-1] in line]
         failed = (
             named
             or [step for step in self.running if f"{step.label}'" in line or f"{step.label} " in line][:1]

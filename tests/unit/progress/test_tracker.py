@@ -54,11 +54,19 @@ def test_an_output_of_other_options_or_an_empty_one_is_not_done(tmp_path):
     assert [step for step in KERNELS if tracker.is_done(step)] == KERNELS[:1]
 
 
-def test_a_failure_names_its_own_file_and_not_its_neighbour(tmp_path):
+@pytest.mark.parametrize(
+    "words",
+    [
+        f"Compiling {SMALL[1].source} failed",
+        f"Couldn't build file {SMALL[1].output.split('/bin/')[1]}: error while parsing .d file",
+        f"Couldn't build file {SMALL[1].output.split('/bin/')[1]}: C++ compilation of rule '@zlib//:zlib'",
+    ],
+)
+def test_a_failure_names_its_own_file_and_not_its_neighbour(tmp_path, words):
     tracker = Tracker(SMALL, {}, tmp_path, 2)
     for step in SMALL[:2]:
         tracker.note(begins(step), 0)
-    assert tracker.note(f"ERROR: BUILD:3:1: Compiling {SMALL[1].source} failed", 1) == [SMALL[1]]
+    assert tracker.note(f"ERROR: BUILD:3:1: {words}", 1) == [SMALL[1]]
     assert list(tracker.running) == [SMALL[0]]
 
 
