@@ -482,7 +482,7 @@ def describe_compiler(path: str) -> Optional[Dict[str, Any]]:
     return None
 
 
-def unix_compilers(named: Optional[str], cuda: str, pool: ThreadPoolExecutor) -> List[Dict[str, Any]]:
+def unix_compilers(named: Optional[str], cuda: str) -> List[Dict[str, Any]]:
     """The named one, then those that variables name, then PATH's; last, any that came with the toolkit."""
     # CC may be "ccache gcc -m64".
     wanted = [named, *(word for name in COMPILER_VARIABLES for word in os.environ.get(name, "").split())]
@@ -501,7 +501,8 @@ def unix_compilers(named: Optional[str], cuda: str, pool: ThreadPoolExecutor) ->
         if real and not ("-" + os.path.basename(path)).endswith(names):
             found.append((path, real))
     reals = sorted({real for _, real in found})
-    facts = dict(zip(reals, pool.map(describe_compiler, reals)))  # noqa: B905
+    with ThreadPoolExecutor(8) as pool:  # The caller's may have closed by now.
+        facts = dict(zip(reals, pool.map(describe_compiler, reals)))  # noqa: B905
     return [
         dict(facts[real] or {}, path=path, real_path=real if real != path else None)
         for path, real in found
@@ -710,7 +711,7 @@ def collect(
         compilers = (
             pool.submit(msvc_compilers, compiler)
             if WINDOWS
-            else pool.submit(unix_compilers, compiler, places.get("cuda", ""), pool)
+            else pool.submit(unix_compilers, compiler, places.get("cuda", ""))
         )
         for _, directory in sorted(places.items()):
             files.scan_named(directory)

@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -81,6 +82,19 @@ def test_compilers_are_seen_behind_ccache_and_without_cxx(tmp_path, first_on_pat
     assert (shim["real_path"], shim["compiles_cxx"]) == (gcc, True)
     assert shim["version"] == subprocess.check_output([gcc, "-dumpfullversion"], text=True).strip()
     assert (c_only["path"], c_only["compiles_cxx"]) == (str(first_on_path / "gcc-99"), False)
+
+
+def test_compilers_are_found_when_their_search_outlasts_the_scan_of_files(monkeypatch):
+    """As where PATH leads to a slow network drive."""
+    expected, search = collector.collect()["compilers"], collector.unix_compilers
+
+    def late(*arguments):
+        time.sleep(0.2)
+        return search(*arguments)
+
+    monkeypatch.setattr(collector, "scan_system", lambda files, variables: None)
+    monkeypatch.setattr(collector, "unix_compilers", late)
+    assert expected and collector.collect()["compilers"] == expected
 
 
 def test_the_driver_api_comes_first(tmp_path, monkeypatch):
