@@ -118,7 +118,7 @@ def check_memory(plan: Plan, jobs: int) -> Check:
 def check_estimate(plan: Plan, tracker: Tracker) -> Check:
     """Of what is still to come, judged by the steps that this machine has built."""
     needed, free = tracker.bytes_to_come(), shutil.disk_usage(_existing(plan.output_base)).free
-    low, high = (needed * factor for factor in steps.table().spread)
+    low, high = (needed * factor for factor in steps.table().disk_spread)
     remedy = "Free some space (`tf-refit clean`), or set TFREFIT_HOME to a larger disk."
     shortfall = f"The rest of the build needs about {human_size(needed)}, and {human_size(free)} is free."
     if free < low:

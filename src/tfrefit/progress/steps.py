@@ -25,6 +25,7 @@ class Table:
     own_repositories: tuple[str, ...]
     spread: tuple[float, float]
     disk_factor: float
+    disk_spread: tuple[float, float]
     kinds: tuple[Kind, ...]
 
 

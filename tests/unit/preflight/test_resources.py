@@ -11,8 +11,9 @@ from tfrefit.core.files import GIB
 from tfrefit.machine import collector
 from tfrefit.preflight import resources
 from tfrefit.preflight.checks import check_toolchain
-from tfrefit.preflight.resources import check_disk, check_memory, filesystem_of
+from tfrefit.preflight.resources import check_disk, check_estimate, check_memory, filesystem_of
 from tfrefit.preflight.table import table
+from tfrefit.progress import steps
 
 
 @pytest.fixture
@@ -46,6 +47,16 @@ def test_a_rehearsal_and_a_continued_build_need_less(full, monkeypatch):
     assert outcome(check_disk(replace(full, rehearsal=True))) == "passed"
     (full.output_base / "execroot").mkdir(parents=True)
     assert outcome(check_disk(full)) == "warns"
+
+
+@pytest.mark.parametrize(("free", "expected"), [(13, "failed"), (16, "warns"), (40, "passed")])
+def test_the_disk_still_to_come_is_judged_apart_from_the_time_left(full, monkeypatch, free, expected):
+    """A real build took 16 GiB after an estimate of 28."""
+    vague = replace(steps.table(), spread=(0.01, 100))
+    monkeypatch.setattr(steps, "table", lambda: vague)
+    tracker = SimpleNamespace(bytes_to_come=lambda: 28 * GIB, outlook=lambda now: SimpleNamespace(left="1 h"))
+    with_free(monkeypatch, free)
+    assert outcome(check_estimate(full, tracker)) == expected
 
 
 def test_nothing_is_compiled_after_the_disk_check_fails(full, monkeypatch):
