@@ -21,6 +21,7 @@ from tfrefit.core.versions import parse_capabilities, split_list
 CONFIG_FORMAT = 1
 DEFAULT_CONFIG = Path("tf-refit.toml")
 WHEEL_LIMIT = 1000
+_SHORT_OPTIONS = {"-j": "--jobs", "-k": "--keep_going", "-s": "--subcommands"}
 _TRUTH = {
     "true": True,
     "yes": True,
@@ -126,7 +127,10 @@ def _names(text: str) -> tuple[str, ...]:
 
 def _bazel_options(text: str) -> tuple[str, ...]:
     """One word each, so `--copt -O0 -c dbg` gives `--copt=-O0` and `--compilation_mode=dbg`."""
-    text = re.sub(r"^build\s+", "", re.sub(r"(^|\s)-c\s+", r"\1--compilation_mode=", text))
+    # After a long option, a short one may be its value: `--linkopt -s`.
+    first, dashes, rest = re.sub(r"^build\s+", "", text).partition("--")
+    first = re.sub(r"\S+", lambda word: _SHORT_OPTIONS.get(word[0], word[0]), first)
+    text = re.sub(r"(^|\s)-c\s+", r"\1--compilation_mode=", first + dashes + rest)
     if not text.startswith("--"):
         raise RefitError(f"{text!r} is not an option of `bazel build`.", "Write one like --copt=-O1.")
     return tuple(re.sub(r"^(--[^\s=]+)\s+", r"\1=", option) for option in re.split(r"\s+(?=--)", text))

@@ -140,6 +140,18 @@ def test_repeatable_settings_add_up_from_the_file_to_the_flags(tmp_path, monkeyp
 
 
 @pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("-s", ("--subcommands",)),
+        ("build -c dbg -j 4 -k", ("--compilation_mode=dbg", "--jobs=4", "--keep_going")),
+        ("-k --linkopt -s", ("--keep_going", "--linkopt=-s")),
+    ],
+)
+def test_bazels_short_options_are_spelt_out(typed, expected):
+    assert load_settings({"bazel_options": [typed]}).bazel_options == expected
+
+
+@pytest.mark.parametrize(
     "flags", [{"bazel_options": ["-O0"]}, {"build_packages": ["--pre"]}, {"replace": ["zlib"]}]
 )
 def test_a_value_of_the_wrong_shape_is_refused(flags):
