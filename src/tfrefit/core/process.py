@@ -8,8 +8,9 @@ import shlex
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -82,6 +83,28 @@ def _die_with_parent() -> Callable[[], object] | None:
 
 
 @contextmanager
+def _interrupts_put_off() -> Iterator[None]:
+    """Ctrl-C, and any signal that stands for it, takes effect at the end. A second one does not wait."""
+    numbers = signal.valid_signals() if threading.current_thread() is threading.main_thread() else set()
+    interrupts = [number for number in numbers if signal.getsignal(number) is signal.default_int_handler]
+    arrived = []
+
+    def put_off(number: int, _: object) -> None:
+        arrived.append(number)
+        signal.signal(number, signal.default_int_handler)
+
+    try:
+        for number in interrupts:
+            signal.signal(number, put_off)
+        yield
+    finally:
+        for number in interrupts:
+            signal.signal(number, signal.default_int_handler)
+        if arrived:
+            raise KeyboardInterrupt
+
+
+@contextmanager
 def started(
     command: Command,
     cwd: Path | None,
@@ -89,29 +112,30 @@ def started(
     stderr: int,
     before_exec: Callable[[], object] | None = None,
     stdout: IO[Any] | None = None,
+    stdin: int = subprocess.DEVNULL,
 ) -> Iterator[subprocess.Popen[bytes]]:
-    try:
-        child = subprocess.Popen(
-            [str(word) for word in command],
-            cwd=cwd,
-            env=env,
-            stdin=subprocess.PIPE,
-            stdout=stdout or subprocess.PIPE,
-            stderr=stderr,
-            start_new_session=True,
-            preexec_fn=before_exec,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
-    except OSError as error:
-        raise RefitError(
-            f"Cannot run {command[0]}: {error.strerror}.", "Install it, or check its path and permissions."
-        ) from error
-    with child:
-        try:
-            yield child
-        except BaseException:
-            _stop(child)
-            raise
+    with ExitStack() as on_exit:
+        with _interrupts_put_off():  # The child runs before Popen returns, and nobody could stop it.
+            try:
+                child = subprocess.Popen(
+                    [str(word) for word in command],
+                    cwd=cwd,
+                    env=env,
+                    stdin=stdin,
+                    stdout=stdout or subprocess.PIPE,
+                    stderr=stderr,
+                    start_new_session=True,
+                    preexec_fn=before_exec,
+                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+                )
+            except OSError as error:
+                raise RefitError(
+                    f"Cannot run {command[0]}: {error.strerror}.",
+                    "Install it, or check its path and permissions.",
+                ) from error
+            on_exit.enter_context(child)
+            on_exit.push(lambda failure, *_: _stop(child) if failure else None)
+        yield child
 
 
 def run(
@@ -123,8 +147,9 @@ def run(
     timeout: float | None = None,
 ) -> Finished:
     """Runs to the end and keeps the output. `env` replaces the whole environment."""
+    source = subprocess.PIPE if stdin else subprocess.DEVNULL
     try:
-        with started(command, cwd, env, subprocess.PIPE) as child:
+        with started(command, cwd, env, subprocess.PIPE, stdin=source) as child:
             stdout, stderr = child.communicate(stdin, timeout)
     except subprocess.TimeoutExpired as error:
         raise StepFailed(
@@ -179,9 +204,7 @@ def stream(
         errors = subprocess.PIPE if stdout else subprocess.STDOUT
         with started(command, cwd, env, errors, _die_with_parent(), stdout) as child:
             pipe = child.stdout or child.stderr
-            assert child.stdin and pipe
-            child.stdin.close()
-            child.stdin = None
+            assert pipe
             while raw := pipe.readline(_LONGEST_LINE):
                 if not intercept(line := raw.decode(errors="replace").rstrip("\r\n")):
                     record.write((line := redact(line)) + "\n")

@@ -30,12 +30,13 @@ def has_ended(pid):
         return True
 
 
-def start(directory, call, script):
+def start(directory, call, script, before=""):
     code = f"""
 import signal
 from tfrefit.core.process import *
 signal.signal(signal.SIGINT, signal.default_int_handler)
 command = ["sh", "-c", {script!r}]
+{before}
 {CALLS[call]}
 """
     parent = subprocess.Popen([sys.executable, "-c", code], cwd=directory, stderr=subprocess.PIPE, text=True)
@@ -48,15 +49,34 @@ def test_ctrl_c_stops_children_and_grandchildren(tmp_path, call):
     parent, pids = start(tmp_path, call, FAMILY)
     assert not any(map(has_ended, pids))
     parent.send_signal(signal.SIGINT)
-    assert "KeyboardInterrupt" in parent.communicate()[1]
+    assert parent.communicate()[1].splitlines()[-1] == "KeyboardInterrupt"
     assert eventually(lambda: all(map(has_ended, pids)))
 
 
 def test_ctrl_c_lets_the_child_tidy_up_and_is_not_swallowed(tmp_path):
     parent, _ = start(tmp_path, "stream", f"trap 'echo bye; touch tidied; exit 0' INT; {FAMILY}")
     parent.send_signal(signal.SIGINT)
-    assert "KeyboardInterrupt" in parent.communicate()[1]
+    assert parent.communicate()[1].splitlines()[-1] == "KeyboardInterrupt"
     assert (tmp_path / "tidied").exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("call", CALLS)
+def test_an_interrupt_that_lands_while_a_program_starts_stops_it_too(tmp_path, call, number):
+    interrupt_before_popen_returns = f"""
+import time
+signal.signal(signal.SIGTERM, signal.default_int_handler)
+class Popen(subprocess.Popen):
+    def __init__(self, *arguments, **keywords):
+        super().__init__(*arguments, **keywords)
+        while not Path("pids").exists():
+            time.sleep(0.01)
+        signal.raise_signal({int(number)})
+subprocess.Popen = Popen
+"""
+    parent, pids = start(tmp_path, call, FAMILY, interrupt_before_popen_returns)
+    assert parent.communicate()[1].splitlines()[-1] == "KeyboardInterrupt"
+    assert eventually(lambda: all(map(has_ended, pids)))
 
 
 def test_a_long_program_ends_when_we_are_killed(tmp_path):
