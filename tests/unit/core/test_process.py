@@ -18,16 +18,20 @@ CALLS = {"run": "run(command)", "stream": "stream(command, Path('log'), print)"}
 
 def eventually(condition):
     deadline = time.monotonic() + 15
-    while not condition() and time.monotonic() < deadline:
+    while not (holds := condition()) and time.monotonic() < deadline:
         time.sleep(0.02)
-    return condition()
+    return holds
+
+
+def state_of(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except OSError:
+        return "Z"
 
 
 def has_ended(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
-    except OSError:
-        return True
+    return state_of(pid) == "Z"
 
 
 def start(directory, call, script, before=""):
@@ -41,6 +45,8 @@ command = ["sh", "-c", {script!r}]
 """
     parent = subprocess.Popen([sys.executable, "-c", code], cwd=directory, stderr=subprocess.PIPE, text=True)
     assert eventually((directory / "pids").exists)
+    # Python sees a signal that comes just before a read only after it, and these children print nothing.
+    assert eventually(lambda: state_of(parent.pid) in ("S", "Z"))
     return parent, (directory / "pids").read_text().split()
 
 
