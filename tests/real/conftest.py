@@ -1,6 +1,8 @@
-import shutil
+from contextlib import suppress
 
 import pytest
+
+from tfrefit.core.files import remove_tree
 
 
 @pytest.fixture(autouse=True)
@@ -10,6 +12,7 @@ def free_the_disk_after_a_pass(request, home, tmp_path):
     yield
     if request.session.testsfailed == failures:
         for directory in (home, tmp_path):
-            shutil.rmtree(directory, ignore_errors=True)
+            with suppress(OSError):  # A Bazel server may still be writing there.
+                remove_tree(directory)
             # Its name stays taken, so that no later test meets a Bazel server or a cache of this one.
             directory.mkdir(exist_ok=True)

@@ -14,6 +14,7 @@ import pytest
 from sandbox import parts
 from support.cli import CHECKOUT, TF_REFIT, tf_refit
 from support.miniature import add_requirement, configure_flags, make_tree, serving, toolchain_flags
+from support.processes import has_ended
 from support.rehearsal import architectures
 from tfrefit.build.plan import places_of
 from tfrefit.core.documents import load_document
@@ -39,14 +40,6 @@ def wait_for(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
-
-
-def is_running(pid):
-    status = Path(f"/proc/{pid}/stat")
-    try:
-        return status.read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
 
 
 @pytest.mark.parametrize(("version", "bazel"), [("2.14.1", "6.5.0"), ("2.20.0", "7.7.1")])
@@ -114,7 +107,7 @@ def test_an_interrupted_build_leaves_no_child_and_continues(miniature, tmp_path,
         said = building.stderr.read()
     if kill == signal.SIGINT:
         assert building.returncode == 130 and "run the same command to continue" in said
-    wait_for(lambda: not is_running(int(pid_file.read_text())))
+    wait_for(lambda: has_ended(int(pid_file.read_text())))
     assert built_wheel(tf_refit(*BUILD, code=0)).is_file()
 
 

@@ -3,10 +3,10 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
+from support.processes import has_ended, state_of
 from tfrefit.core.errors import RefitError, StepFailed
 from tfrefit.core.process import pasteable, run, run_or_fail, stream
 
@@ -21,17 +21,6 @@ def eventually(condition):
     while not (holds := condition()) and time.monotonic() < deadline:
         time.sleep(0.02)
     return holds
-
-
-def state_of(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
-    except OSError:
-        return "Z"
-
-
-def has_ended(pid):
-    return state_of(pid) == "Z"
 
 
 def start(directory, call, script, before=""):
