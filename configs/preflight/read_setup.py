@@ -11,11 +11,20 @@ script, answer_file = sys.argv[1:]
 answer = {}
 
 
+def flattened(requirements):
+    """As setuptools takes them: lines of text, or lists of such at any depth."""
+    if isinstance(requirements, str):
+        yield from filter(None, map(str.strip, requirements.splitlines()))
+    else:
+        for each in requirements:
+            yield from flattened(each)
+
+
 def note(**given):
     import setuptools
 
     answer["reached"] = True
-    answer["requires"] = list(given.get("install_requires", ()))
+    answer["requires"] = list(flattened(given.get("install_requires", ())))
     checked = ("name", "version", "install_requires", "extras_require")
     distribution = setuptools.Distribution({name: given[name] for name in checked if name in given})
     distribution.get_command_class("bdist_wheel")

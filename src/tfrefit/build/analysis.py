@@ -15,7 +15,7 @@ from tfrefit.progress.steps import Step
 
 
 def analyse(plan: Plan) -> Graph | None:
-    """None if this Bazel accepts the target but cannot show its graph."""
+    """None if this Bazel accepts the target but shows no graph that we can read."""
     log, flags = new_log(plan, "analysis"), flags_for(plan.bazel, "graph")
     [target] = packaging_of(plan).targets
     query = bazel_command(plan, flags, verb="aquery", targets=[f"deps({target})"])
@@ -24,7 +24,10 @@ def analyse(plan: Plan) -> Graph | None:
         if run_bazel(plan, query if flags else bazel_command(plan, ["--nobuild"]), log, stdout=answer):
             raise failure("Bazel's analysis failed", log)
         answer.seek(0)
-        graph = read_graph(answer, target)
+        try:
+            graph = read_graph(answer, target)
+        except (ValueError, LookupError):  # A later Bazel may print it in another form.
+            return None
     if not graph.steps:
         return None
     save_cached(result_path(plan, "steps"), graph.steps)

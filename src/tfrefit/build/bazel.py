@@ -11,7 +11,9 @@ from typing import IO
 
 from tfrefit.build.flags import flags_for
 from tfrefit.build.identity import toolchain_digest
-from tfrefit.build.overrides import override_flags
+from tfrefit.build.network import network_options
+from tfrefit.build.overrides import override_flag, prepare_dependencies, record_downloads
+from tfrefit.build.own_python import python_repositories
 from tfrefit.build.plan import Plan
 from tfrefit.build.progress import monitoring
 from tfrefit.build.rehearsal import packaging_of
@@ -24,6 +26,7 @@ from tfrefit.build.remote import (
     usable_services,
 )
 from tfrefit.build.sharing import bazel_variables, sharing_flags
+from tfrefit.build.speedups import speedup_options
 from tfrefit.core.console import say, warn
 from tfrefit.core.errors import RefitError, StepFailed
 from tfrefit.core.files import GIB, MIB
@@ -84,6 +87,7 @@ def bazel_start(plan: Plan, output_base: Path | None = None) -> list[str]:
     return [
         str(plan.bazel.path),
         *plan.bazel.startup_options,
+        *([] if plan.offline or plan.rehearsal else network_options()),
         f"--output_user_root={Area.BAZEL_OUTPUT.path / 'user'}",
         f"--output_base={output_base or plan.output_base}",
         "--batch",  # No server to outlive us, or to hold gigabytes after the build.
@@ -92,9 +96,11 @@ def bazel_start(plan: Plan, output_base: Path | None = None) -> list[str]:
 
 def prepare_dependency_flags(plan: Plan) -> list[str]:
     """Unpacks the dependencies that these flags name."""
+    overrides = python_repositories(plan) | prepare_dependencies(plan)
     return [
         *flags_for(plan.bazel, "repository_cache", path=plan.repository_cache),
-        *override_flags(plan),
+        *(flag for folder in plan.supply.distdirs for flag in flags_for(plan.bazel, "distdir", path=folder)),
+        *(override_flag(name, directory) for name, directory in overrides.items()),
         *(flags_for(plan.bazel, "no_downloads") if plan.offline or plan.rehearsal else []),
     ]
 
@@ -106,6 +112,7 @@ def configuration_flags(plan: Plan) -> list[str]:
         *flags_for(bazel, "action_env", assignment=f"TFREFIT_TOOLCHAIN={plan.toolchain_digest}"),
         *flags_for(bazel, "platform_property", assignment=f"{TOOLCHAIN_PROPERTY}={plan.toolchain_digest}"),
         *sharing_flags(plan),
+        *speedup_options(plan),
         *packaging_of(plan).flags,
     ]
 
@@ -125,6 +132,7 @@ def bazel_command(
         "--color=no",
         "--curses=no",
         "--verbose_failures",
+        *flags_for(plan.bazel, "download_log", path=plan.download_log),
         *prepare_dependency_flags(plan),
         *configuration_flags(plan),
         *flags,
@@ -170,6 +178,7 @@ def run_bazel(
             )
         finally:
             monitor.bazel_ended()
+            record_downloads(plan)
             # Bazel's own copies of the log show the secrets that ours masks.
             for copy in [*plan.output_base.glob("command.log"), *plan.output_base.glob("java.log*")]:
                 copy.unlink(missing_ok=True)

@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import TypeVar
 
 from tfrefit.build.bazel import BazelFailed, DownloadFailed
-from tfrefit.build.overrides import cured_dependencies, pins_of
+from tfrefit.build.overrides import cured_dependencies, needed_to_prepare, pins_of
 from tfrefit.build.plan import Plan
-from tfrefit.build.survey import loaded_only, missing, remembered_survey, survey
+from tfrefit.build.survey import Survey, loaded_only, missing, remembered_survey, survey
 from tfrefit.core.console import say, warn
 from tfrefit.core.errors import Problem, Unfinished
 from tfrefit.dependencies.model import Pin
@@ -30,7 +30,8 @@ def _obtain_all(supplier: Supplier, pins: Sequence[Pin]) -> dict[str, Problem]:
             pin, outcome = running[finished], finished.result()
             if isinstance(outcome, Problem):
                 failures[pin.name] = outcome
-                say(f"  [{number}/{len(pins)}] {pin.name}: failed")
+                reason = outcome.cause.splitlines()[-1].strip()
+                say(f"  [{number}/{len(pins)}] {pin.name}: not found. {reason}")
                 continue
             say(f"  [{number}/{len(pins)}] {pin.name}: {outcome}")
             for namesake in supplier.wrong_namesakes(pin):
@@ -61,48 +62,51 @@ def _give_up(plan: Plan, pins: Sequence[Pin], failures: dict[str, Problem]) -> U
     return Unfinished(f"{count} cannot be had. {later}", [failures[name] for name in sorted(failures)])
 
 
-def fetch_needed(plan: Plan) -> bool:
-    """The workspace must be ready to build. Returns whether anything new is here."""
+def fetch_needed(plan: Plan) -> Survey:
+    """The workspace must be ready to build. Returns what Bazel last said that it needs."""
     store, online = plan.store, not plan.offline
     for pin in pins_of(plan):
         store.discard_if_damaged(pin)
-    before = store.listing()
     if (plan.supply.distdirs or plan.supply.git_mirrors) and not remembered_survey(plan):
         _take_what_is_near(plan)
     supplier = Supplier(store, plan.supply, online=online)
     failures: dict[str, Problem] = {}
 
-    def wanted(pins: Sequence[Pin], needed: Sequence[str]) -> list[Pin]:
+    def wanted(found: Survey) -> list[Pin]:
         # An archive with no pinned hash has no place in the cache, and is for Bazel to download, uncured.
-        names = {pin.name for pin in pins if pin.name in needed and store.slot(pin)} | cured_dependencies(
-            plan
-        )
+        pins = pins_of(plan)
+        names = {pin.name for pin in pins if pin.name in found.needed and store.slot(pin)}
+        names |= needed_to_prepare(plan, pins)
         return [pin for pin in missing(plan, pins) if pin.name in names - failures.keys()]
 
     while True:
         pins = pins_of(plan)
-        now = wanted(pins, loaded_only(pins).needed)
-        if not now and missing(plan, pins):
-            now = wanted(pins, survey(plan, pins, online=online).needed)
+        if not (now := wanted(found := loaded_only(pins))):
+            now = wanted(found := survey(plan, pins, online=online))
         failed = _obtain_all(supplier, now)
         failures |= failed
-        if len(failed) == len(now):
+        if all(pin.name in failed for pin in now):
             break
     if failures:
-        raise _give_up(plan, pins, failures)
-    return store.listing() != before
+        raise _give_up(plan, pins_of(plan), failures)
+    return found
 
 
 def _fetch_ahead_of_bazel(plan: Plan) -> None:
     """Bazel does its own downloads, except where the user has named a source or a cure must come first."""
+    if any("{" in mirror for mirror in plan.supply.git_mirrors):
+        fetch_needed(plan)  # A server cannot be asked cheaply what it holds.
+        return
     if plan.supply.distdirs or plan.supply.git_mirrors:
-        fetch_needed(plan)
-    elif cured := cured_dependencies(plan):
+        _take_what_is_near(plan)
+    if cured_dependencies(plan) or plan.supply.replacements:
         pins = pins_of(plan)
-        lacking = [pin for pin in missing(plan, pins) if pin.name in cured]
-        failed = _obtain_all(Supplier(plan.store, plan.supply, online=not plan.offline), lacking)
+        first = needed_to_prepare(plan, pins)
+        lacking = [pin for pin in missing(plan, pins) if pin.name in first]
+        failed = lacking and _obtain_all(Supplier(plan.store, plan.supply, online=not plan.offline), lacking)
         # One that is not in sight may be pinned by a dependency that is not here yet.
-        if failed or cured - {pin.name for pin in pins}:
+        unseen = (cured_dependencies(plan) | plan.supply.replacements.keys()) - {pin.name for pin in pins}
+        if failed or unseen:
             fetch_needed(plan)
 
 
@@ -122,6 +126,10 @@ def fetching(plan: Plan, run_bazel: Callable[[], T]) -> T:
     try:
         return run_bazel()
     except BazelFailed as failed:
-        if not (_lacked_a_dependency(plan, failed) and fetch_needed(plan)):
+        if not _lacked_a_dependency(plan, failed):
+            raise
+        before = plan.store.listing()
+        fetch_needed(plan)
+        if plan.store.listing() == before:
             raise
     return run_bazel()

@@ -22,7 +22,7 @@ _STRAY_PREFIXES = ("TF_", "TFREFIT_", "HERMETIC_", "LOCAL_CUD", "LOCAL_NCCL", "G
 _STRAY_NAMES = (
     "CC", "CXX", "CLANG_CUDA_COMPILER_PATH", "CUDA_TOOLKIT_PATH", "CUDNN_INSTALL_PATH", "NCCL_INSTALL_PATH",
     "NCCL_HDR_PATH", "TENSORRT_INSTALL_PATH", "PYTHON_BIN_PATH", "PYTHON_LIB_PATH", "PYTHONPATH",
-    "PYTHONHOME",
+    "PYTHONHOME", "PIP_USER", "PIP_TARGET", "PIP_PREFIX", "PIP_REQUIRE_VIRTUALENV",
 )  # fmt: skip
 
 
@@ -88,8 +88,14 @@ def build_variables(plan: Plan) -> dict[str, str]:
     variables["PATH"] = os.pathsep.join(search)
     # Or Bazel 7 passes over an archive in its cache that it did not download itself.
     variables["BAZEL_HTTP_RULES_URLS_AS_DEFAULT_CANONICAL_ID"] = "0"
+    # From 2.14 the tree runs pip itself, by default without the user's index and certificates.
+    variables["RULES_PYTHON_PIP_ISOLATED"] = "0"
     if plan.offline:
-        # From 2.14 the tree runs pip itself, past Bazel's repository cache.
-        wheels = (plan.offline / "python").as_uri()
-        variables |= {"RULES_PYTHON_PIP_ISOLATED": "0", "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": wheels}
+        variables |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": (plan.offline / "python").as_uri()}
+    elif plan.supply.distdirs:
+        folders = [Path(folder).as_uri() for folder in plan.supply.distdirs]
+        variables["PIP_FIND_LINKS"] = " ".join([*folders, variables.get("PIP_FIND_LINKS", "")]).strip()
+    if plan.recipe.packaging.wheel_directory and plan.recipe.os == "linux":
+        # Bazel's last action copies gigabytes, more than /tmp often holds.
+        variables["TMPDIR"] = str(plan.temporary)
     return variables

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from tfrefit.core.documents import fingerprint
@@ -12,7 +14,12 @@ from tfrefit.core.stamps import remembered_digest
 from tfrefit.plan.model import Recipe
 
 _CUDA_PROGRAMS = ("bin/nvcc", "bin/ptxas", "bin/fatbinary", "bin/nvlink", "nvvm/bin/cicc")
-_HEADERS = ("cu*.h", "crt/*.h", "nccl.h", "NvInfer*.h")
+# NVIDIA's, by name: they may lie in /usr/include, whose other files come and go.
+_HEADERS = re.compile(
+    r"cu(b|da|dnn|blas|fft|pti|rand|solver|sparse|tensor|Complex)|Nv|nv|nccl|crt$|thrust$|cccl$|Open(acc|mp)$"
+    r"|cooperative_groups|(device|driver|generated|host|math|surface|texture|vector)_|sm_\d|mma\.h|fatbinary"
+    r"|(builtin|library)_types|channel_descriptor|common_functions"
+)
 
 
 def _programs(recipe: Recipe) -> list[Path]:
@@ -27,13 +34,17 @@ def _programs(recipe: Recipe) -> list[Path]:
     return required + [helper for helper in helpers if helper.is_absolute() and helper.is_file()]
 
 
+def _headers(folder: Path) -> Iterator[Path]:
+    for entry in folder.glob("*"):
+        if _HEADERS.match(entry.name):
+            yield from entry.rglob("*") if entry.is_dir() else [entry]
+
+
 def toolchain_digest(recipe: Recipe) -> str:
     """Equal on machines with equal installs, so that they can share a cache."""
     components = [part for part in (recipe.cudnn, recipe.nccl, recipe.tensorrt) if part]
     folders = {*recipe.cuda.include_dirs, *(part.include_dir for part in components if part.include_dir)}
-    headers = sorted(
-        header for folder in folders for names in _HEADERS for header in Path(folder).glob(names)
-    )
+    headers = sorted(header for folder in folders for header in _headers(Path(folder)))
     libraries = [*recipe.cuda.libraries.values(), *(part.library for part in components if part.library)]
     try:
         files = _programs(recipe) + [header for header in headers if header.is_file()]

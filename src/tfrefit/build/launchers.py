@@ -12,7 +12,6 @@ Instead, each kind of action gets what it needs:
 from __future__ import annotations
 
 import os
-import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +19,7 @@ from pathlib import Path
 from tfrefit.build.flags import flags_for
 from tfrefit.build.packages import exact_packages
 from tfrefit.build.plan import Plan, places_of
+from tfrefit.build.speedups import SECOND_PYTHON, speedups_of
 from tfrefit.core.documents import fingerprint
 from tfrefit.core.files import write_file
 from tfrefit.core.home import Area
@@ -29,18 +29,14 @@ from tfrefit.plan.model import Recipe
 _PROGRAMS = ("python", "python3", "patchelf")
 _VARIABLES = ".tfrefit_python.sh"
 # Actions and repository rules run below Bazel's output base, where this file names the workspace.
-_LAUNCHER = f"""#!/bin/sh
-base=$(pwd -P)
-while [ -n "$base" ] && [ ! -f "$base/DO_NOT_BUILD_HERE" ]; do base=${{base%/*}}; done
+FIND_WORKSPACE = """base=$(pwd -P)
+while [ -n "$base" ] && [ ! -f "$base/DO_NOT_BUILD_HERE" ]; do base=${base%/*}; done
 read -r workspace < "$base/DO_NOT_BUILD_HERE"
-. "$workspace/{_VARIABLES}"
+"""
+_LAUNCHER = f"""#!/bin/sh
+{FIND_WORKSPACE}. "$workspace/{_VARIABLES}"
 exec "${{PYTHON_BIN_PATH%/*}}/${{0##*/}}" "$@"
 """
-# Options of the user's that ours would overrule, or that run actions outside the output base.
-_THEIRS = re.compile(
-    r"_env[= ]+[\"']?(PATH|LD_LIBRARY_PATH|PYTHON_\w+_PATH)\b"
-    r"|--(shell_executable|modify_execution_info|remote_executor)|sandbox_base"
-)
 
 
 @dataclass(frozen=True)
@@ -74,9 +70,7 @@ def _python_libraries(recipe: Recipe) -> tuple[str, ...]:
 def launchers_for(plan: Plan) -> Launchers | None:
     """Writes them. None where the rc's own variables must stay: a remote worker, for one, has none."""
     recipe, places = plan.recipe, places_of(plan.recipe)
-    is_overruled = any(map(_THEIRS.search, (*recipe.bazel_options, *plan.own_options)))
-    is_able = recipe.os == "linux" and flags_for(plan.bazel, "python_apart", shell="", key="")
-    if plan.remote_executor or is_overruled or not is_able:
+    if SECOND_PYTHON not in speedups_of(plan) or not flags_for(plan.bazel, "python_apart", shell="", key=""):
         return None
     libraries = _python_libraries(recipe)
     variables = (

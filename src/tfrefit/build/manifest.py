@@ -11,6 +11,7 @@ from tfrefit import __version__
 from tfrefit.build.packages import exact_packages
 from tfrefit.build.plan import Plan, environment_of, places_of
 from tfrefit.build.rehearsal import packaging_of
+from tfrefit.build.speedups import speedups_of
 from tfrefit.core.home import home
 from tfrefit.core.secrets import redact
 from tfrefit.plan.bazelrc import render_bazelrc
@@ -87,6 +88,7 @@ def manifest_of(plan: Plan) -> Manifest:
         cuda_data_dir=data_dir_of(recipe.cuda),
         own_options=own,
         installed_packages=() if plan.rehearsal else tuple(map(redact, exact_packages(plan))),
+        speedups=tuple(speedups_of(plan)),
         no_patches=plan.no_patches,
         toolchain_digest=plan.toolchain_digest,
     )

@@ -1,44 +1,121 @@
-"""The dependencies that we prepare for Bazel: replaced ones, cured ones and those that came by git."""
+"""A plan's pins, and those that we prepare for Bazel: replaced ones, cured ones and those from git."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from tfrefit import __version__
 from tfrefit.build.environment import build_variables
+from tfrefit.build.own_python import python_repositories
 from tfrefit.build.plan import Plan
+from tfrefit.core.console import warn
+from tfrefit.core.documents import fingerprint, load_cached, save_cached
+from tfrefit.core.errors import RefitError
+from tfrefit.core.home import Area
 from tfrefit.dependencies.model import Pin
-from tfrefit.dependencies.overrides import prepared
+from tfrefit.dependencies.overrides import holders_of, prepared
 from tfrefit.dependencies.pins import is_part_of_tree, read_pins
+from tfrefit.dependencies.witness import read_downloads
+from tfrefit.source.addresses import shown
+
+
+def declared_pins(plan: Plan) -> list[Pin]:
+    """Remembered, since reading them opens each archive that the WORKSPACE loads."""
+    store, file = plan.store, Area.RESULTS.path / "pins" / f"{fingerprint(plan.store.tree)}.json"
+    key = fingerprint(__version__, plan.key, store.cache, store.listing(), store.replacements)
+    known_key, pins = load_cached(file, tuple[str, list[Pin]]) or ("", [])
+    if known_key != key:
+        try:
+            pins = read_pins(store)
+        except RefitError as error:
+            warn(f"{error.cause} Only Bazel can say what it pins.")
+            pins = []
+        save_cached(file, (key, pins))
+    return pins
+
+
+def _witnessed_file(plan: Plan) -> Path:
+    return Area.RESULTS.path / "downloads" / f"{fingerprint(plan.decisions)}.json"
+
+
+def witnessed(plan: Plan) -> list[Pin]:
+    """The downloads that Bazel has tried for this plan."""
+    return load_cached(_witnessed_file(plan), list[Pin]) or []
+
+
+def record_downloads(plan: Plan) -> None:
+    """Takes them from the log that Bazel has just written. It also shows commands, and so is not kept."""
+    with suppress(OSError):
+        try:
+            with plan.download_log.open("rb") as log:
+                seen = [
+                    replace(pin, addresses=tuple(map(shown, pin.addresses))) for pin in read_downloads(log)
+                ]
+        finally:
+            plan.download_log.unlink()
+        if seen:
+            names = {pin.name for pin in seen}
+            pins = {pin.sha256 or pin.addresses: pin for pin in seen}.values()
+            earlier = [pin for pin in witnessed(plan) if pin.name not in names]
+            save_cached(_witnessed_file(plan), [*earlier, *pins])
 
 
 def pins_of(plan: Plan) -> list[Pin]:
-    """With a pin for each replacement that stands for a repository which only Bazel sees."""
-    pins = [pin for pin in read_pins(plan.store) if not is_part_of_tree(pin)]
-    if not plan.store.shows_every_pin(pins):
-        return pins
-    unseen = sorted(plan.supply.replacements.keys() - {pin.name for pin in pins})
-    return pins + [Pin(name, "path", (str(plan.supply.replacements[name].path),)) for name in unseen]
+    """What we read in the tree, with what only Bazel sees. Where the two differ, Bazel is right."""
+    ours = python_repositories(plan).keys()
+    declared = [pin for pin in declared_pins(plan) if not is_part_of_tree(pin) and pin.name not in ours]
+    known = {(pin.name, pin.sha256) for pin in declared}
+    seen = [pin for pin in witnessed(plan) if pin.name not in ours]
+    confirmed = {pin.name for pin in seen if (pin.name, pin.sha256) in known}
+    unread = [pin for pin in seen if (pin.name, pin.sha256) not in known]
+    misread = {pin.name for pin in unread} - confirmed
+    loaded = {pin.name for pin in declared if pin.is_loaded}
+    pins = [pin for pin in declared if pin.name not in misread]
+    pins += [replace(pin, is_loaded=pin.name in loaded) for pin in unread]
+    if plan.store.shows_every_pin(pins):
+        unseen = plan.supply.replacements.keys() - {pin.name for pin in pins}
+        pins += [Pin(name, "path", (str(plan.supply.replacements[name].path),)) for name in unseen]
+    return sorted(pins, key=lambda pin: pin.name)
 
 
 def cured_dependencies(plan: Plan) -> set[str]:
     return {cure.dependency for cure in plan.recipe.cures if cure.dependency} - set(plan.recipe.system_libs)
 
 
+def needed_to_prepare(plan: Plan, pins: Sequence[Pin]) -> set[str]:
+    """The cured dependencies, and those that hold a patch or a file for a cured or replaced one."""
+    changed = cured_dependencies(plan) | plan.supply.replacements.keys()
+    return cured_dependencies(plan).union(*(holders_of(pin) for pin in pins if pin.name in changed))
+
+
 def override_flag(name: str, directory: Path) -> str:
     return f"--override_repository={name}={directory}"
 
 
-def override_flags(plan: Plan) -> list[str]:
+def prepare_dependencies(plan: Plan) -> dict[str, Path]:
+    """Unpacks each that is here and that Bazel must take from us. Returns their directories by name."""
     store, changed = plan.store, cured_dependencies(plan) | plan.supply.replacements.keys()
     if plan.rehearsal or not (changed or (store.cache / "git").is_dir()):
-        return []
+        return {}
     here = {pin.name: pin for pin in pins_of(plan) if store.content(pin)}
+    in_tree = {pin.name: store.tree / pin.addresses[0] for pin in declared_pins(plan) if is_part_of_tree(pin)}
 
     def directory_of(name: str) -> Path:
-        if name not in here:
-            return plan.output_base / "external" / name
+        if name in in_tree:
+            return in_tree[name]
         cures = [cure for cure in plan.recipe.cures if cure.dependency == name]
         return prepared(here[name], store, cures, directory_of=directory_of, variables=build_variables(plan))
 
-    ours = [name for name, pin in here.items() if name in changed or pin.kind == "git"]
-    return [override_flag(name, directory_of(name)) for name in ours]
+    def are_here(names: Iterable[str]) -> bool:
+        return all(name in in_tree or (name in here and are_here(holders_of(here[name]))) for name in names)
+
+    directories = {name: directory_of(name) for name in here if name in changed and are_here([name])}
+    for name, pin in here.items():
+        # A clone may be of a pin that this build never uses. If it does, Bazel clones it by itself.
+        with suppress(RefitError):
+            if pin.kind == "git" and name not in changed and are_here([name]):
+                directories[name] = directory_of(name)
+    return directories

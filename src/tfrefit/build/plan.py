@@ -40,6 +40,7 @@ class Plan:
     no_patches: bool = False
     origins: Origins = field(default_factory=Origins)
     repeats: str | None = None  # The sha256 of the wheel that --from-manifest named.
+    speedups: bool = True
 
     @property
     def tree_edits(self) -> list[Edit]:
@@ -96,6 +97,14 @@ class Plan:
     @property
     def output_base(self) -> Path:
         return (Path(self.output_root) if self.output_root else Area.BAZEL_OUTPUT.path) / self.key
+
+    @property
+    def download_log(self) -> Path:
+        return self.work / "downloads.log"
+
+    @property
+    def temporary(self) -> Path:
+        return self.output_base / "tmp"
 
     @property
     def packing(self) -> Path:

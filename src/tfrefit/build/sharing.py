@@ -9,6 +9,7 @@ from tfrefit.build.environment import build_variables
 from tfrefit.build.flags import flags_for
 from tfrefit.build.launchers import launchers_for
 from tfrefit.build.plan import Plan, places_of
+from tfrefit.build.precompiling import write_wrapper
 from tfrefit.core.files import write_file
 from tfrefit.core.home import Area
 from tfrefit.plan.bazelrc import render_bazelrc
@@ -44,6 +45,8 @@ def sharing_flags(plan: Plan) -> list[str]:
     flags = []
     if launchers:
         flags += flags_for(plan.bazel, "python_apart", shell=portable(launchers.shell), key=launchers.key)
+    if wrapper := write_wrapper(plan):
+        flags += ["--cxxopt=-wrapper", f"--cxxopt={portable(wrapper)}"]
     words = shlex.split(render_bazelrc(plan.recipe, places_of(plan.recipe)), comments=True)
     for option, assignment in pairwise(words):
         if option in ("--action_env", "--host_action_env"):

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from tfrefit.build.bazel import bazel_command, failure, new_log, run_bazel
+from tfrefit.build.bazel import bazel_command, new_log, run_bazel
 from tfrefit.build.flags import flags_for
-from tfrefit.build.overrides import override_flag
+from tfrefit.build.overrides import override_flag, witnessed
 from tfrefit.build.plan import Plan
-from tfrefit.core.console import say, warn
+from tfrefit.core.console import say
 from tfrefit.core.documents import load_cached, save_cached
 from tfrefit.core.files import write_file
 from tfrefit.dependencies.model import Pin
@@ -22,6 +23,7 @@ _REPOSITORY = re.compile(r"@([\w.-]+)//")
 class Survey:
     needed: tuple[str, ...]
     is_complete: bool  # Otherwise what is missing may need more.
+    failed_log: Path | None = None  # Where Bazel stopped, if it was not for a dependency that is missing.
 
 
 def missing(plan: Plan, pins: Sequence[Pin]) -> list[Pin]:
@@ -59,9 +61,11 @@ def survey(plan: Plan, pins: Sequence[Pin], *, online: bool) -> Survey:
     log = new_log(plan, "deps")
     code = run_bazel(plan, bazel_command(plan, flags), log, note)
     named.update(entry.name for entry in plan.output_base.glob("external/*") if entry.name not in names)
-    answer = Survey(tuple(sorted(named & {pin.name for pin in pins})), is_complete=code == 0)
+    seen = witnessed(plan)
+    named.update(pin.name for pin in seen)
+    needed = named & {pin.name for pin in (*pins, *seen)}
+    is_explained = not code or named.intersection(names) or any(pin.sha256 for pin in missing(plan, seen))
+    answer = Survey(tuple(sorted(needed)), is_complete=not code, failed_log=None if is_explained else log)
     if answer.is_complete:
         save_cached(plan.work / "survey.json", (plan.decisions, answer))
-    elif not named.intersection(names):
-        warn(str(failure("Bazel could not say all that the build needs", log)))
     return answer

@@ -8,17 +8,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfrefit.build.environment import build_variables, ensure_environment, ensure_links
+from tfrefit.build.own_python import write_python_repository
 from tfrefit.build.plan import USER_RC, Plan, places_of
 from tfrefit.build.rehearsal import Rehearsal, rehearsal_files, rehearsal_for
+from tfrefit.build.speedups import speedup_edits
 from tfrefit.core.console import say, warn
 from tfrefit.core.documents import load_cached, save_cached
 from tfrefit.core.errors import RefitError
-from tfrefit.core.files import atomic_directory, discard, write_file
+from tfrefit.core.files import atomic_directory, discard, make_directory, remove_tree, write_file
 from tfrefit.core.home import OWNER_MARK
 from tfrefit.core.process import run_or_fail
 from tfrefit.core.stamps import changed_files, stamps_by_name
 from tfrefit.dependencies.rules import obtain_rules
 from tfrefit.patching.apply import apply_edits, apply_patches
+from tfrefit.patching.model import Edit
 from tfrefit.plan.bazelrc import render_bazelrc, tree_files
 from tfrefit.source.sealed import is_intact
 from tfrefit.source.tree import reader
@@ -50,6 +53,11 @@ def _link_tree(source: Path, target: Path) -> list[str]:
 
 def _seal(plan: Plan) -> Path:
     return plan.work / "files.json"
+
+
+def _speedups_file(plan: Plan) -> Path:
+    """Says which edits of theirs the workspace has. Plans that share it may differ in them."""
+    return plan.work / "speedups.json"
 
 
 def rules_of(plan: Plan, rehearsal: Rehearsal) -> dict[str, Path]:
@@ -87,7 +95,10 @@ def carry_own_options(earlier: Plan, plan: Plan) -> None:
 
 def configure_workspace(plan: Plan) -> None:
     """Copies and patches the tree if it is not there, and writes this plan's configuration into it."""
-    generated = _generated_files(plan)
+    generated, speedups = _generated_files(plan), speedup_edits(plan)
+    if (load_cached(_speedups_file(plan), list[Edit]) or []) != speedups:
+        _set_aside_if_changed(plan)
+        _seal(plan).unlink(missing_ok=True)
     if not (_seal(plan).exists() and plan.workspace.is_dir()):
         _seal(plan).unlink(missing_ok=True)
         if not is_intact(plan.source.path):
@@ -95,8 +106,9 @@ def configure_workspace(plan: Plan) -> None:
         with atomic_directory(plan.workspace) as draft:
             files = _link_tree(plan.source.path, draft)
             apply_patches(draft, plan.recipe.patches)
-            apply_edits(draft, plan.tree_edits)
+            apply_edits(draft, [*plan.tree_edits, *speedups])
             _copy_own_options(plan.workspace, draft)
+        save_cached(_speedups_file(plan), speedups)
         save_cached(_seal(plan), stamps_by_name(plan.workspace, sorted(set(files) - {*generated, USER_RC})))
     for name, content in generated.items():
         write_file(plan.workspace / name, content)
@@ -126,8 +138,11 @@ def prepare_to_build(plan: Plan) -> None:
     if plan.output_root:  # Outside the home, `clean` frees only what it is told of and finds marked.
         write_file(plan.work / "output-base", f"{plan.output_base}\n")
         write_file(plan.output_base / OWNER_MARK, "")
+    remove_tree(plan.temporary)
+    make_directory(plan.temporary)
     ensure_environment(plan)
     ensure_links(plan.recipe)
+    write_python_repository(plan)
     for script in plan.recipe.setup_scripts:
         words = [word.replace("{workspace}", str(plan.workspace)) for word in script]
         run_or_fail(

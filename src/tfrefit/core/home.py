@@ -60,7 +60,7 @@ WRITTEN: dict[Area, dict[str, Sequence[str]]] = {
     Area.WORK: {
         f"{KEY}/tensorflow": ("files.json",),
         rf"{KEY}/files\.json|output-base|packing|preflight|installed-headers|credentials|bundle|shell": (),
-        rf"{KEY}/survey\.json|empty": ("files.json",),
+        rf"{KEY}/(survey|speedups)\.json|downloads\.log|empty|python": ("files.json",),
     },
     Area.BAZEL_OUTPUT: {
         KEY: [f"{{}}/{name}" for name in _OUTPUT_BASE],

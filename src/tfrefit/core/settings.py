@@ -63,6 +63,7 @@ class Settings(Request):
     out: str | None = None
     distdir: tuple[str, ...] = ()
     git_mirror: tuple[str, ...] = ()
+    speedups: bool = True
     config: str | None = field(default=None, compare=False)  # No setting: the file that these were read from.
     entry: Entry | None = field(default=None, compare=False)  # No setting either.
 
@@ -171,6 +172,7 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     "jobs": parse_count,
     "patches": parse_truth,
     "rehearse": parse_truth,
+    "speedups": parse_truth,
     "system_libs": _names,
     "without": _names,
     "xla": parse_truth,
@@ -178,7 +180,7 @@ _PARSERS: dict[str, Callable[[str], object]] = {
 _NAMES = [each.name for each in fields(Settings) if each.compare]
 _LISTS = ("compute", "cpu_flags", "system_libs", "without")
 _PATHS = ("snapshot", "patch_dir", "rules", "headers", "output_root", "offline", "out", "distdir")
-_PATHS_OR_NAMES = (
+PATHS_OR_NAMES = (
     "source", "cuda", "cudnn", "nccl", "tensorrt", "python", "compiler", "bazel", "git_mirror",
 )  # fmt: skip
 _OTHER_VARIABLES = ("home", "config", "remote_user", "remote_password", "remote_token")
@@ -226,7 +228,7 @@ def _beside(config: Path, name: str, value: object) -> object:
     if text.startswith(("~", "/")) or PureWindowsPath(text).anchor:
         return value
     there = config.parent / text
-    return str(there) if name in _PATHS or (name in _PATHS_OR_NAMES and os.path.exists(there)) else value
+    return str(there) if name in _PATHS or (name in PATHS_OR_NAMES and os.path.exists(there)) else value
 
 
 def parse_toml(text: str) -> dict[str, object]:

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tfrefit.core.documents import fingerprint, load_cached, save_cached
+from tfrefit.core.files import sha256_of
 from tfrefit.core.home import Area
 
 Entry = tuple[str, os.stat_result]
@@ -62,3 +63,7 @@ def remembered_digest(subject: object, files: Sequence[Entry], digest: Callable[
         if stamp:
             save_cached(memo, (stamp, value))
     return value
+
+
+def remembered_sha256(file: Path) -> str:
+    return remembered_digest(file, [(str(file), file.stat())], lambda: sha256_of(file))

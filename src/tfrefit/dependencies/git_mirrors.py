@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -22,7 +22,11 @@ _PROJECT = r"(?P<host>[^/@]+)[/:](?P<owner>[^/]+)/(?P<repo>[^/]+?)"
 _FORMAT = r"\.(?P<format>tar\.gz|zip)$"
 _ARCHIVE_ADDRESSES = (
     re.compile(rf"{_PROJECT}/-/archive/(?P<ref>.+)/[^/]+?{_FORMAT}"),
+    # GitHub reads a commit from its first 40 digits, and lets any file name follow it.
+    re.compile(rf"{_PROJECT}/archive/(?P<ref>[0-9a-f]{{40}})[0-9a-f]?(?:/[^/]+?)?{_FORMAT}"),
     re.compile(rf"{_PROJECT}/archive/(?:refs/(?:tags|heads)/)?(?P<ref>.+?){_FORMAT}"),
+    # Many projects make their release's file with `git archive`.
+    re.compile(rf"{_PROJECT}/releases/download/(?P<ref>[^/]+)/(?P<asset>[^/]+?){_FORMAT}"),
 )
 _GIT_ADDRESS = re.compile(rf"{_PROJECT}(?:\.git)?/?$")
 # A zip holds local times. GitHub's are US Pacific, and GitLab's UTC.
@@ -40,11 +44,11 @@ class Origin:
     repo: str
     ref: str
     format: str
-    top: str  # The archive's one directory.
+    top: str  # The archive's one directory, if it has one.
 
 
 def origin_of(pin: Pin) -> Origin | None:
-    """None for an archive that no forge made from a commit, such as a release's own tarball."""
+    """None for an address that names no commit or tag."""
     if pin.kind == "git":
         found = _GIT_ADDRESS.search(pin.addresses[0])
         host, owner, repo = found.groups() if found else ("", "", pin.name)
@@ -54,13 +58,16 @@ def origin_of(pin: Pin) -> Origin | None:
         return None
     ref = unquote(found["ref"])
     # The pin knows the directory best: it bears the name that the project had at the time.
-    top = pin.strip_prefix.partition("/")[0] or f"{found['repo']}-{re.sub(r'^v(?=[0-9])', '', ref)}"
+    usual = "" if "asset" in found.groupdict() else f"{found['repo']}-{re.sub(r'^v(?=[0-9])', '', ref)}"
+    top = pin.strip_prefix.partition("/")[0] or usual
     return Origin(found["host"], found["owner"], found["repo"], ref, found["format"], top)
 
 
 def check_mirror(mirror: str) -> None:
     if unknown := set(re.findall(r"\{([^}]*)", mirror)) - set(PLACEHOLDERS):
         cause = f"The git mirror {shown(mirror)} has the unknown placeholder {{{min(unknown)}}}."
+    elif re.search("[{}]", re.sub(r"\{\w+\}", "", mirror)) and "{" in mirror:
+        cause = f"The git mirror {shown(mirror)} has a brace without its partner."
     elif "{" not in mirror and not os.path.isdir(mirror):
         cause = f"The git mirror {shown(mirror)} is not a directory, and has no {{repo}}."
     else:
@@ -93,10 +100,20 @@ def holders(mirror: str, origin: Origin) -> list[str]:
     if "{" in mirror:
         return [mirror.format(host=origin.host, owner=origin.owner, repo=origin.repo)]
     clones = _clones_in(Path(mirror))
-    name = re.compile(rf"(?i)(?<![\w-]){re.escape(origin.repo)}(?![\w-])")
-    named = [clone for clone in clones if name.search(str(clone.relative_to(Path(mirror).parent)))]
-    candidates = dict.fromkeys([*named, *(clones if re.fullmatch(r"[0-9a-f]{40}", origin.ref) else ())])
-    return [str(clone) for clone in candidates if _has(clone, origin.ref)]
+
+    def named(word: str, among: Iterable[Path]) -> list[Path]:
+        name = re.compile(rf"(?i)(?<![\w-]){re.escape(word)}(?![\w-])")
+        return [clone for clone in among if name.search(str(clone.relative_to(Path(mirror).parent)))]
+
+    namesakes = named(origin.repo, clones)
+    owners = named(origin.owner, namesakes) if origin.owner else []
+    if re.fullmatch(r"[0-9a-f]{40}", origin.ref):
+        candidates = [*owners, *namesakes, *clones]
+    elif origin.format != "tar":  # The pinned hash will tell.
+        candidates = [*owners, *namesakes]
+    else:  # Nothing tells a fork's tag from the owner's.
+        candidates = owners or (namesakes if len(namesakes) == 1 else [])
+    return [str(clone) for clone in dict.fromkeys(candidates) if _has(clone, origin.ref)]
 
 
 def archives(holder: str, origin: Origin, scratch: Path) -> Iterator[Path]:
@@ -108,7 +125,8 @@ def archives(holder: str, origin: Origin, scratch: Path) -> Iterator[Path]:
         _git("init", "--quiet", "--bare", clone)
         _git("--git-dir", clone, "fetch", "--quiet", "--depth=1", "--", holder, origin.ref)
     file = scratch / ("archive.zip" if origin.format == "zip" else "archive.tar")
-    command = ("--git-dir", clone, "archive", f"--prefix={origin.top}/", "--output", file, "--", ref)
+    prefix = f"{origin.top}/" if origin.top else ""
+    command = ("--git-dir", clone, "archive", f"--prefix={prefix}", "--output", file, "--", ref)
     for zone in _ZIP_ZONES if origin.format == "zip" else _ZIP_ZONES[:1]:
         _git(*command, zone=zone)
         if origin.format == "tar.gz":

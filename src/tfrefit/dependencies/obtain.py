@@ -13,6 +13,7 @@ from pathlib import Path
 from tfrefit.core.data import load_table
 from tfrefit.core.errors import Problem, RefitError
 from tfrefit.core.files import atomic_file, make_directory, sha256_of
+from tfrefit.core.stamps import remembered_sha256
 from tfrefit.dependencies.git_mirrors import archives, holders, origin_of
 from tfrefit.dependencies.model import Pin, Supply
 from tfrefit.dependencies.store import Store
@@ -21,14 +22,19 @@ from tfrefit.source.download import download
 
 
 @dataclass(frozen=True)
-class _Mirrors:
+class _Table:
     mirrors: tuple[str, ...]
     mirrored_hosts: tuple[str, ...]
+    declared_elsewhere: str
+
+
+def dependency_table() -> _Table:
+    return load_table("dependencies", _Table)
 
 
 def with_mirrors(addresses: Iterable[str]) -> list[str]:
     """The tree's own addresses first. A mirror is never told of an address that may be a private one."""
-    table, own = load_table("dependencies", _Mirrors), list(addresses)
+    table, own = dependency_table(), list(addresses)
     any_mirror = "|".join(re.escape(mirror.partition("://")[2]) for mirror in table.mirrors)
     originals = [re.sub(rf"^\w+://({any_mirror}|mirror\.tensorflow\.org/)?", "", address) for address in own]
     public = [each for each in originals if f".{each.partition('/')[0]}".endswith(table.mirrored_hosts)]
@@ -37,7 +43,7 @@ def with_mirrors(addresses: Iterable[str]) -> list[str]:
 
 def files_by_hash(distdirs: Iterable[str]) -> dict[Path, str]:
     files = (file for folder in distdirs for file in sorted(Path(folder).rglob("*")) if file.is_file())
-    return {file: sha256_of(file) for file in files}
+    return {file: remembered_sha256(file) for file in files}
 
 
 class Supplier:

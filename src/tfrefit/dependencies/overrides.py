@@ -60,6 +60,12 @@ def _apply_trees_patch(pin: Pin, patch: Path, draft: Path, variables: Mapping[st
         )
 
 
+def holders_of(pin: Pin) -> set[str]:
+    """The other repositories that hold a patch or a file for this one."""
+    labels = (*pin.preparation.patches, *pin.preparation.copied.values())
+    return {split_label(label)[0] for label in labels} - {MAIN, pin.name}
+
+
 def prepared(
     pin: Pin,
     store: Store,
@@ -68,14 +74,19 @@ def prepared(
     directory_of: Callable[[str], Path] | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> Path:
-    """The pin's content must be here. `directory_of` finds another dependency that holds a file for it."""
+    """The pin's content must be here. `directory_of` finds each of its `holders_of`."""
     steps, content, replacement = pin.preparation, store.content(pin), store.replacements.get(pin.name)
     assert content
 
     def file_of(label: str) -> Path:
         repository, package, file = split_label(label)
         root = directory_of(repository) if directory_of and repository != MAIN else store.tree
-        return root / package / file
+        if not (path := root / package / file).is_file():
+            raise RefitError(
+                f"TensorFlow prepares {pin.name} with {label}, and {path} is not there.",
+                "Check that the source is a whole TensorFlow release.",
+            )
+        return path
 
     def fill(draft: Path) -> None:
         if replacement and replacement != replacement_at(pin.name, content):

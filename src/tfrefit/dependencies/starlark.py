@@ -1,7 +1,8 @@
 """Evaluates a WORKSPACE far enough to see which repositories it declares.
 
-Starlark is nearly a subset of Python, so Python runs it, with no way to reach a file or a program.
-A statement that needs what only Bazel knows is passed over.
+Starlark is nearly a subset of Python, so Python runs it, without the names that reach a file or a program.
+That is no sandbox: the build runs this tree's code anyway. A statement that needs what only Bazel knows is
+passed over.
 """
 
 from __future__ import annotations
@@ -11,8 +12,8 @@ import builtins
 import posixpath
 import re
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from types import CodeType, SimpleNamespace
 from typing import Any
@@ -40,6 +41,8 @@ _TYPE_NAMES = {"str": "string"}
 class Declaration:
     rule: str  # Empty for a rule that is written in Starlark.
     attributes: Mapping[str, Any]
+    # Where a label that names no repository belongs, by attribute. For the others, in the tree itself.
+    label_homes: Mapping[str, str] = field(default_factory=dict)
 
 
 def split_label(label: str, repository: str = MAIN, package: str = "") -> tuple[str, str, str]:
@@ -62,11 +65,23 @@ class _Unknown:
     def __getattr__(self, name: str) -> _Unknown:
         return self
 
+    def __iter__(self) -> Iterator[object]:
+        return iter(())
+
+    __add__ = __radd__ = __getitem__ = __call__
+
     def __bool__(self) -> bool:
         return False
 
 
 _UNKNOWN = _Unknown()
+
+
+class _AttributeTypes:
+    """Starlark's `attr`. Each function returns its own name."""
+
+    def __getattr__(self, name: str) -> Callable[..., str]:
+        return lambda *_, **__: name
 
 
 class _Tolerant(ast.NodeTransformer):
@@ -110,16 +125,24 @@ class Workspace:
         self._read = read
         self._settled: set[str] = set()
         self._modules: dict[tuple[str, str], dict[str, Any]] = {}
-        self._rules = {rule: partial(self._declare, rule) for rule in _BUILT_IN_RULES}
+        self._rules = {rule: partial(self._declare, rule, {}) for rule in _BUILT_IN_RULES}
         try:
             self._run(read(self, MAIN, "WORKSPACE") or "", MAIN, "", is_workspace=True)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             raise RefitError(f"Cannot parse the source's WORKSPACE: {error}.", "Repair it.") from error
 
-    def _declare(self, rule: str, /, **attributes: Any) -> None:
+    def _declare(self, rule: str, label_homes: Mapping[str, str], /, **attributes: Any) -> None:
         # A later declaration replaces an earlier one only if no load comes between them.
         if isinstance(name := attributes["name"], str) and name not in self._settled:
-            self.declared[name] = Declaration(rule, attributes)
+            self.declared[name] = Declaration(rule, attributes, label_homes)
+
+    def _rule(
+        self, repository: str, /, *_: object, attrs: object = None, **__: object
+    ) -> Callable[..., None]:
+        """Bazel resolves a label attribute in the WORKSPACE. Text becomes a label in the rule's own file."""
+        types = attrs if isinstance(attrs, dict) else {}
+        homes = {name: repository for name, kind in types.items() if str(kind).startswith("string")}
+        return partial(self._declare, "", homes)
 
     def _maybe(self, repo_rule: Callable[..., None], name: str, **attributes: Any) -> None:
         if name not in self.declared:
@@ -160,11 +183,12 @@ class Workspace:
             **{name: getattr(builtins, name) for name in (*_FUNCTIONS.split(), "Exception")},
             **self._rules,
             "Label": lambda label: "@{}//{}:{}".format(*split_label(label, repository, package)),
+            "attr": _AttributeTypes(),
             "getattr": _attribute,
             "hasattr": lambda value, name: _attribute(value, name) is not None,
             "load": load,
             "native": native,
-            "repository_rule": lambda *_, **__: partial(self._declare, ""),
+            "repository_rule": partial(self._rule, repository),
             "struct": SimpleNamespace,
             "type": lambda value: _TYPE_NAMES.get(type(value).__name__, type(value).__name__),
         }

@@ -54,7 +54,8 @@ class Store:
             slot.unlink()
 
     def listing(self) -> list[str]:
-        return sorted(file.parent.name for file in self.cache.glob("**/file"))
+        files = (*self.cache.glob("content_addressable/*/*/file"), *self.cache.glob("git/*/file"))
+        return sorted(file.parent.name for file in files)
 
     def inner_directory(self, pin: Pin) -> str:
         """The part of the pin's strip_prefix that lies below the project's own top directory."""

@@ -25,19 +25,19 @@ class _Change:
     mode: int
 
 
-def _is_needed(edit: Edit, text: str | None) -> bool:
+def is_needed(edit: Edit, text: str | None) -> bool:
     return text is not None and edit.find in text and not (edit.find in edit.replace and edit.replace in text)
 
 
 def has_work(cure: Cure, read: Reader) -> bool:
     """False for a cure of nothing but edits, none of which finds its place."""
-    return bool(cure.options or cure.patch) or any(_is_needed(edit, read(edit.file)) for edit in cure.edits)
+    return bool(cure.options or cure.patch) or any(is_needed(edit, read(edit.file)) for edit in cure.edits)
 
 
 def apply_edits(tree: Path, edits: Iterable[Edit]) -> None:
     for edit in edits:
         file = (tree / edit.file).resolve()
-        if file.is_relative_to(tree.resolve()) and _is_needed(edit, reader(tree)(edit.file)):
+        if file.is_relative_to(tree.resolve()) and is_needed(edit, reader(tree)(edit.file)):
             content = file.read_bytes()
             line_end = "\r\n" if b"\r\n" in content else "\n"
             old, new = (text.replace("\n", line_end).encode() for text in (edit.find, edit.replace))

@@ -10,8 +10,10 @@ from tfrefit.build.analysis import known_steps
 from tfrefit.build.bazel import Goal, compile_targets, jobs_for, require_same_toolchain
 from tfrefit.build.dependencies import fetching
 from tfrefit.build.environment import PackagesMissing
+from tfrefit.build.fallback import with_fallback
 from tfrefit.build.packing import make_wheel
 from tfrefit.build.plan import Plan
+from tfrefit.build.precompiling import remove_precompiled
 from tfrefit.build.progress import Monitor, monitoring, result_path
 from tfrefit.build.receipt import finished_wheel, save_receipt
 from tfrefit.build.rehearsal import rehearsal_for
@@ -125,8 +127,10 @@ def build(plan: Plan, jobs: int | None = None, *, skip_preflight: bool = False) 
                 _require_preflight(plan, jobs, monitor)
             monitor.begin("compiling")
             with monitor.following() as flags:
-                fetching(plan, partial(compile_targets, plan, jobs, Goal(flags=flags)))
+                compile_all = partial(compile_targets, plan, jobs, Goal(flags=flags))
+                with_fallback(plan, partial(fetching, plan, compile_all))
             monitor.begin("packing")
+            remove_precompiled(plan)
             wheel = _pack(plan)
             summary = monitor.summary()
         say(summary)

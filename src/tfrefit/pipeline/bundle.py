@@ -6,7 +6,8 @@ import hashlib
 import re
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from tfrefit.core.settings import Settings
 from tfrefit.core.versions import short
 from tfrefit.core.zips import ZipKind, open_zip
 from tfrefit.plan.model import Recipe
+from tfrefit.source.addresses import shown
 from tfrefit.source.archives import extract
 from tfrefit.source.sealed import sealed
 
@@ -64,6 +66,11 @@ class Bundle:
         return [f"{path.parent.name}={path}" for path in sorted(found)]
 
     def applied_to(self, settings: Settings) -> Settings:
+        if settings.source and shown(str(settings.request.source)) != self.index.source_origin:
+            raise RefitError(
+                f"The bundle holds a source of its own, and the settings name {shown(settings.source)}.",
+                "Give --source '' to build the bundle's, or make a bundle of yours with `tf-refit mirror`.",
+            )
         patch_dir = str(self._unpacked(PATCHES)) if PATCHES in self.index.files else None
         return replace(
             settings,
@@ -108,17 +115,28 @@ def _extract(archive: zipfile.ZipFile, index: BundleIndex, directory: Path) -> N
             raise zipfile.BadZipFile(f"{name} does not have its recorded sha256")
 
 
-def open_bundle(file: Path) -> Bundle:
+@contextmanager
+def _opened(file: Path) -> Iterator[tuple[zipfile.ZipFile, BundleIndex]]:
     try:
         with file.open("rb") as stream, open_zip(stream, file, _BUNDLE) as archive:
-            index = _read_index(archive, file)
-            directory = Area.DOWNLOADS.path / f"bundle-{fingerprint(index)}"
-            with locked(directory):
-                files = {directory / name: sha256 for name, sha256 in index.files.items()}
-                if not all(path.is_file() and sha256_of(path) == sha256 for path, sha256 in files.items()):
-                    say(f"Unpacking and verifying {file}")
-                    with atomic_directory(directory) as draft:
-                        _extract(archive, index, draft)
+            yield archive, _read_index(archive, file)
     except (zipfile.BadZipFile, KeyError, EOFError, zlib.error, NotImplementedError, RuntimeError) as error:
         raise RefitError(f"{file} is not a whole bundle: {error}.", _REMEDY) from error
+
+
+def require_readable(file: Path) -> None:
+    """Refuses here what the machine without a network would refuse."""
+    with _opened(file):
+        pass
+
+
+def open_bundle(file: Path) -> Bundle:
+    with _opened(file) as (archive, index):
+        directory = Area.DOWNLOADS.path / f"bundle-{fingerprint(index)}"
+        with locked(directory):
+            files = {directory / name: sha256 for name, sha256 in index.files.items()}
+            if not all(path.is_file() and sha256_of(path) == sha256 for path, sha256 in files.items()):
+                say(f"Unpacking and verifying {file}")
+                with atomic_directory(directory) as draft:
+                    _extract(archive, index, draft)
     return Bundle(directory, index)

@@ -193,6 +193,7 @@ def configure(settings: Settings, earlier: Manifest | None = None) -> Plan:
         out=_absolute(settings.out),
         supply=supply,
         no_patches=not settings.patches,
+        speedups=settings.speedups,
         origins=_origins(settings, recipe, supply),
     )
     plan = repeating(plan, earlier) if earlier else plan

@@ -13,7 +13,7 @@ from tfrefit.core.console import warn
 from tfrefit.core.documents import fingerprint, to_json
 from tfrefit.core.errors import Problem, RefitError, Refusal
 from tfrefit.core.secrets import redact
-from tfrefit.core.settings import REPEATABLE, Settings, Stated, anchored, stated_settings
+from tfrefit.core.settings import PATHS_OR_NAMES, REPEATABLE, Settings, Stated, anchored, stated_settings
 from tfrefit.core.versions import short
 from tfrefit.machine.choose import matching, wants_installed
 from tfrefit.machine.model import Machine
@@ -40,6 +40,9 @@ class Configured:
 
 
 def _mark(name: str, value: object, *, is_variable: bool | None = None) -> str:
+    # The config file gives a relative path as it is in its own directory, and whole from anywhere else.
+    if name in PATHS_OR_NAMES and isinstance(value, str) and os.path.exists(value):
+        value = os.path.abspath(value)
     return fingerprint(name, redact(to_json(anchored(name, value))), is_variable)
 
 
@@ -111,6 +114,7 @@ def _has(plan: Plan, name: str, value: Any) -> bool | None:
         ),
         ("bazel_options", "build_packages"): lambda: set(value) <= set(getattr(recipe, name)),
         ("rehearse",): lambda: value == plan.rehearsal,
+        ("speedups",): lambda: value == plan.speedups,
         ("force",): lambda: value or not recipe.forced,
         ("patches",): lambda: (is_patched or None) if value else not is_patched,
         ("replace",): lambda: _has_replacements(plan, value),

@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from tfrefit.build.bazel import failure
 from tfrefit.build.dependencies import fetch_needed
 from tfrefit.build.environment import has_packages
-from tfrefit.build.overrides import cured_dependencies, override_flags, pins_of
+from tfrefit.build.overrides import (
+    cured_dependencies,
+    declared_pins,
+    pins_of,
+    prepare_dependencies,
+    witnessed,
+)
 from tfrefit.build.plan import Plan
 from tfrefit.build.survey import Survey, loaded_only, survey
 from tfrefit.build.workspace import prepare_to_build
@@ -20,8 +28,7 @@ from tfrefit.core.files import locked
 from tfrefit.core.settings import Settings
 from tfrefit.dependencies.git_mirrors import check_mirror
 from tfrefit.dependencies.model import Pin, Supply
-from tfrefit.dependencies.obtain import Supplier
-from tfrefit.dependencies.pins import read_pins
+from tfrefit.dependencies.obtain import Supplier, dependency_table
 from tfrefit.dependencies.store import replacement_at
 from tfrefit.source.addresses import shown
 
@@ -74,9 +81,11 @@ def check_replacements(plan: Plan) -> None:
     replacements = plan.supply.replacements
     if not replacements and not cured_dependencies(plan):
         return
-    pins = read_pins(plan.store)
+    pins = [*declared_pins(plan), *witnessed(plan)]
     pinned = {pin.name for pin in pins}
     for name in sorted((replacements.keys() | cured_dependencies(plan)) - pinned):
+        if re.fullmatch(dependency_table().declared_elsewhere, name):
+            continue
         guess = nearest(name, pinned)
         if guess and name in replacements and plan.store.shows_every_pin(pins):
             raise RefitError(
@@ -89,7 +98,7 @@ def check_replacements(plan: Plan) -> None:
         if name in plan.recipe.system_libs:
             raise RefitError(f"Both --replace and --system-libs name {name}.", "Leave it out of one of them.")
         say(f"  Replaced: {name} by {replacement.path}, in place of what TensorFlow pins.")
-    override_flags(plan)
+    prepare_dependencies(plan)
 
 
 def _state(plan: Plan, supplier: Supplier, pin: Pin) -> State:
@@ -123,11 +132,12 @@ def list_dependencies(plan: Plan, *, fetch: bool = False) -> Listing:
         can_ask = fetch or (has_packages(plan.recipe) and not plan.rehearsal)
         if can_ask:
             prepare_to_build(plan)
-        if fetch:
-            fetch_needed(plan)
-        pins = pins_of(plan)
-        found = survey(plan, pins, online=fetch) if can_ask else loaded_only(pins)
-        return Listing(plan.recipe.tag, _rows(plan, pins, found))
+        if not fetch:
+            pins = pins_of(plan)
+            found = survey(plan, pins, online=False) if can_ask else loaded_only(pins)
+        elif (found := fetch_needed(plan)).failed_log:
+            raise failure("Bazel stopped before it had named all that the build needs", found.failed_log)
+        return Listing(plan.recipe.tag, _rows(plan, pins_of(plan), found))
 
 
 def listing_text(listing: Listing) -> str:

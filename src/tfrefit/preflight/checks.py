@@ -10,6 +10,7 @@ from tfrefit.build.analysis import analyse
 from tfrefit.build.bazel import BazelFailed, DownloadFailed
 from tfrefit.build.dependencies import fetching
 from tfrefit.build.environment import PackagesMissing
+from tfrefit.build.fallback import with_fallback
 from tfrefit.build.overrides import pins_of
 from tfrefit.build.plan import Plan
 from tfrefit.build.progress import Monitor, monitoring
@@ -20,6 +21,7 @@ from tfrefit.core.errors import RefitError, Unfinished
 from tfrefit.explain.logs import explain_file
 from tfrefit.preflight.advice import describe_failure
 from tfrefit.preflight.generated import GENERATED, check_generated
+from tfrefit.preflight.imports import IMPORTS, check_imports
 from tfrefit.preflight.jobs import AFTER_FAILURE, run_jobs
 from tfrefit.preflight.last_mile import check_last_mile
 from tfrefit.preflight.memo import Memo
@@ -27,9 +29,10 @@ from tfrefit.preflight.probes import probes
 from tfrefit.preflight.resources import ESTIMATE, check_disk, check_estimate, check_memory
 from tfrefit.preflight.riskiest import RISKIEST, check_riskiest
 from tfrefit.preflight.sources import SOURCES, check_sources
+from tfrefit.progress.graph import Graph
 
 REHEARSAL, DEPENDENCIES, ANALYSIS, LAST_MILE = "rehearsal", "dependencies", "analysis", "last mile"
-_AFTER_ANALYSIS = (GENERATED, LAST_MILE, RISKIEST, ESTIMATE)
+_AFTER_ANALYSIS = (GENERATED, IMPORTS, LAST_MILE, RISKIEST, ESTIMATE)
 Rehearse = Callable[[], object] | None
 
 
@@ -69,40 +72,53 @@ def check_toolchain(plan: Plan, *, jobs: int, rehearse: Rehearse) -> list[Check]
     return checks
 
 
-def _check_tree(plan: Plan, jobs: int, monitor: Monitor) -> list[Check]:
-    monitor.begin("pre-flight's analysis")
+def _guarded(name: str, check: Callable[[], list[Check]]) -> list[Check]:
+    """For a check that reads the tree. One that we cannot understand may still be one that Bazel builds."""
+    try:
+        return check()
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        return [Check(name, Status.NOT_RUN, f"tf-refit cannot read this tree: {error}")]
+
+
+def _check_analysis(plan: Plan) -> tuple[list[Check], Graph | None]:
     say("Getting the dependencies, and having Bazel analyse the wheel's target")
     began = time.monotonic()
     try:
-        graph = fetching(plan, partial(analyse, plan))
+        graph = with_fallback(plan, partial(fetching, plan, partial(analyse, plan)))
     except (Unfinished, DownloadFailed) as error:
-        return [
-            Check(DEPENDENCIES, Status.FAILED, str(error), _since(began)),
-            *_not_reached(ANALYSIS, *_AFTER_ANALYSIS),
-        ]
+        return [Check(DEPENDENCIES, Status.FAILED, str(error), _since(began)), *_not_reached(ANALYSIS)], None
     except BazelFailed as error:
         detail = describe_failure(plan, explain_file(error.log), error.log)
         unknown = Check(DEPENDENCIES, Status.NOT_RUN, "the analysis did not get far enough to say")
-        return [
-            unknown,
-            Check(ANALYSIS, Status.FAILED, detail, _since(began)),
-            *_not_reached(*_AFTER_ANALYSIS),
-        ]
+        return [unknown, Check(ANALYSIS, Status.FAILED, detail, _since(began))], None
+    fetched = "Bazel has all that it needs, and each has its pinned hash"
+    if replaced := len(plan.supply.replacements):
+        fetched += f", except the {replaced} that you replaced"
     size = f", which takes {len(graph.steps):,} steps" if graph else ""
-    checks = [
-        Check(DEPENDENCIES, Status.PASSED, "Bazel has all that it needs, and has checked each pinned hash"),
+    return [
+        Check(DEPENDENCIES, Status.PASSED, fetched),
         Check(ANALYSIS, Status.PASSED, f"Bazel accepts the wheel's target{size}", _since(began)),
-    ]
+    ], graph
+
+
+def _check_tree(plan: Plan, jobs: int, monitor: Monitor) -> list[Check]:
+    monitor.begin("pre-flight's analysis")
+    checks, graph = _check_analysis(plan)
     monitor.begin("pre-flight's last mile")
-    checks += [*check_generated(plan), *check_last_mile(plan, graph)]
+    if failures(checks):
+        checks += _not_reached(GENERATED, IMPORTS)
+    else:
+        checks += _guarded(GENERATED, partial(check_generated, plan))
+        checks += _guarded(IMPORTS, lambda: [check_imports(plan)])
+    checks += _guarded(LAST_MILE, partial(check_last_mile, plan, graph))
     if failures(checks):
         return checks + _not_reached(RISKIEST, ESTIMATE)
     if graph is None:
-        reason = f"Bazel {plan.bazel.version} cannot show its actions"
+        reason = f"tf-refit cannot read the actions of Bazel {plan.bazel.version}"
         return checks + [Check(name, Status.NOT_RUN, reason) for name in (RISKIEST, ESTIMATE)]
     monitor.know(graph.steps, jobs)
     monitor.begin("pre-flight's riskiest steps")
-    checks += check_riskiest(plan, graph, monitor, jobs)
+    checks += _guarded(RISKIEST, partial(check_riskiest, plan, graph, monitor, jobs))
     if failures(checks):
         return checks + _not_reached(ESTIMATE)
     return [*checks, check_estimate(plan, monitor.know(graph.steps, jobs))]

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from tfrefit.build.environment import build_variables
 from tfrefit.build.launchers import launchers_for
+from tfrefit.build.own_python import python_repositories
 from tfrefit.build.packages import only_from
 from tfrefit.build.plan import Plan, places_of
 from tfrefit.core.checks import Check, Status
@@ -89,12 +90,17 @@ def _read_setup(plan: Plan, scratch: Path) -> _Setup | None:
     finished = run([str(word) for word in command], cwd=scratch, env=build_variables(plan))
     if not answer.exists():
         return _Setup(error=finished.output.strip() or "Python died")
-    return from_plain(json.loads(answer.read_text()), _Setup)
+    try:
+        return from_plain(json.loads(answer.read_text()), _Setup)
+    except ValueError as error:
+        return _Setup(error=f"its answer cannot be read ({error})")
 
 
 def _check_setup(plan: Plan, setup: _Setup) -> Check:
     if not plan.recipe.packaging.packer:
         return Check(SETUP, Status.NOT_RUN, "Bazel runs it, with a Python and packages of its own")
+    if "hermetic-python" in plan.recipe.traits and not python_repositories(plan):
+        return Check(SETUP, Status.NOT_RUN, "the packer runs it with the Python that the tree downloads")
     if setup.module is not None:
         name = setup.module.partition(".")[0] or "NAME"
         remedy = f"Configure with --build-package {name}, or the package that holds it."

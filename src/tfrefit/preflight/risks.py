@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from tfrefit.preflight.includes import Includes, is_installed
 from tfrefit.preflight.table import table
@@ -29,7 +30,7 @@ def _bits(numbers: Iterable[int]) -> int:
 class _Basket:
     """Steps are known by their place in the graph, and sets of them are bits."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, jobs: int) -> None:
         self.wanted: list[int] = []
         self.held = 0
         self._closures = graph.closures
@@ -37,7 +38,9 @@ class _Basket:
         for number, step in enumerate(graph.steps):
             self._kinds[step.kind] |= 1 << number
         limits = table().riskiest
-        self._budget = max(limits.share * self._seconds(~0), limits.least_seconds)
+        share = max(limits.share * self._seconds(~0), limits.least_seconds)
+        self._budget = min(share, limits.most_minutes * 60 * jobs)
+        self._alone = cache(lambda number: self._seconds(self._closures[number]))
 
     def _seconds(self, bits: int) -> float:
         return sum(kind.seconds * (bits & members).bit_count() for kind, members in self._kinds.items())
@@ -52,6 +55,10 @@ class _Basket:
         """Of the whole basket, with these in it."""
         return self._seconds(self._with(numbers))
 
+    def could_fit(self, number: int) -> bool:
+        """Most steps need too much even alone, and this is remembered."""
+        return self._alone(number) <= self._budget
+
     def add(self, *numbers: int) -> bool:
         if self.cost(*numbers) > self._budget:
             return False
@@ -61,7 +68,7 @@ class _Basket:
 
     def add_one_of(self, numbers: Sequence[int]) -> int | None:
         """The cheapest, if it fits. One that is held already costs nothing."""
-        cheapest = min(numbers, key=self.cost, default=None)
+        cheapest = min(filter(self.could_fit, numbers), key=self.cost, default=None)
         return cheapest if cheapest is not None and self.add(cheapest) else None
 
 
@@ -80,23 +87,26 @@ def _add_link(basket: _Basket, graph: Graph, candidates: Sequence[int], sought: 
     return None
 
 
-def choose_risks(graph: Graph, includes: Includes) -> Risks:
-    steps, basket = graph.steps, _Basket(graph)
+def choose_risks(graph: Graph, includes: Includes, jobs: int) -> Risks:
+    """In order of risk, until the budget is spent: first what faces CUDA, cuDNN and Python."""
+    steps, basket = graph.steps, _Basket(graph, jobs)
     # Only a step of the target's own configuration can be asked for by its label.
     candidates = [
         number
         for number, step in enumerate(steps)
-        if _configuration(step.output) == _configuration(graph.root_output) and step.label != graph.root
+        if _configuration(step.output) == _configuration(graph.root_output)
+        and step.label != graph.root
+        and basket.could_fit(number)
     ]
     dependencies: defaultdict[str, list[int]] = defaultdict(list)
-    kinds: defaultdict[tuple[str, str, str | None], list[int]] = defaultdict(list)
+    kinds: defaultdict[tuple[str, str, str | None, bool], list[int]] = defaultdict(list)
     faces: defaultdict[tuple[str, bool], list[int]] = defaultdict(list)
     own, direct = [], []
     for number in candidates:
         step = steps[number]
         dependency = dependency_of(step.label)
         if step.kind.name != _LINK:
-            kinds[step.mnemonic, step.kind.name, dependency].append(number)
+            kinds[step.mnemonic, step.kind.name, dependency, step.has_variables].append(number)
         if step.source and dependency:
             dependencies[dependency].append(number)
         elif step.source:
@@ -112,16 +122,16 @@ def choose_risks(graph: Graph, includes: Includes) -> Risks:
                 naming = [n for n in group if header in includes.direct(steps[n].source or "")]
                 basket.add_one_of(naming or group)
 
-    for group in kinds.values():
-        basket.add_one_of(group)
     add_users_of_headers(installed=True)
+    for group in sorted(kinds.values(), key=lambda group: min(map(basket.cost, group))):
+        basket.add_one_of(group)
     link = _add_link(basket, graph, candidates, [_bits(direct), _bits(own), ~0])
-    for group in sorted(dependencies.values(), key=lambda group: basket.cost(*group)):
-        basket.add(*group)
     # A dependency that compiles may still not be the version that TensorFlow is written for.
     add_users_of_headers(installed=False)
     for number in sorted(direct, key=basket.cost):
         basket.add(number)
+    for group in sorted(dependencies.values(), key=lambda group: basket.cost(*group)):
+        basket.add(*group)
     return Risks(
         tuple(steps[number] for number in dict.fromkeys(basket.wanted)),
         tuple(step for number, step in enumerate(steps) if basket.held >> number & 1),

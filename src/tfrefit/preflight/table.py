@@ -56,6 +56,14 @@ class Clue:
 class Budget:
     share: float
     least_seconds: float
+    most_minutes: float
+
+
+@dataclass(frozen=True)
+class ApiGenerator:
+    file: str
+    rule: str
+    imports: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -69,6 +77,7 @@ class Table:
     packer_tools: Mapping[str, tuple[str, ...]]
     installed_headers: str
     riskiest: Budget
+    api_generator: ApiGenerator
     generated: tuple[Clue, ...]
     sources: tuple[Sources, ...]
 

@@ -130,7 +130,8 @@ class _Reader:
             return None
         source = self.source(action, output)
         kind = kind_of(mnemonic, source or output, label)
-        return Step(output, source, label, mnemonic, _first(action, "action_key")[:12], kind)
+        key, has_variables = _first(action, "action_key")[:12], bool(action[_VARIABLES])
+        return Step(output, source, label, mnemonic, key, kind, has_variables)
 
 
 def _in_order(reader: _Reader, roots: Sequence[_Node]) -> Iterator[tuple[_Node, list[_Node]]]:

@@ -37,6 +37,12 @@ class Step:
     mnemonic: str
     key: str  # Changes with the command and its variables.
     kind: Kind
+    has_variables: bool = True  # False for one that Bazel runs with an empty environment.
+
+    @property
+    def is_for_tool(self) -> bool:
+        """Whether it is in the configuration of the programs that the build runs."""
+        return bool(re.match(r"bazel-out/(host|[^/]*-exec\b[^/]*)/", self.output))
 
     @property
     def name(self) -> str:

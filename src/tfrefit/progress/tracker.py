@@ -60,6 +60,7 @@ class Tracker:
         self._sizes: dict[str, int] = {}  # Of the steps that are done.
         self._by_label: defaultdict[str, list[Step]] = defaultdict(list)
         self._from_cache: deque[bool] = deque(maxlen=_RECENT_STEPS)
+        self._namesakes: list[Step] = []  # Of the step that started last, if it has any.
         self._busy = self._elapsed = 0.0
         self._last: float | None = None
         self._seconds: dict[str, float] | None = None
@@ -86,20 +87,36 @@ class Tracker:
     def is_done(self, step: Step) -> bool:
         return step.output in self._sizes
 
-    def _step_in(self, label: str, message: str) -> Step | None:
+    def _steps_in(self, label: str, message: str) -> list[Step]:
+        """Those that a line of --subcommands may mean, the likeliest first."""
         named = {posixpath.basename(word) for word in message.split()}
         idle = [step for step in self._by_label[plain_label(label)] if step not in self.running]
         likely = [step for step in idle if step.file in named] or [step for step in idle if not step.source]
-        # Namesakes are in different folders, or one of them is for a tool.
-        words = [word for word in message.split() if "/" in word]
-        return min(likely, key=lambda s: (not s.name.endswith(tuple(words)), self.is_done(s)), default=None)
+        paths, for_tool = tuple(word for word in message.split() if "/" in word), "[for " in message
+        return sorted(
+            likely, key=lambda s: (not s.name.endswith(paths), s.is_for_tool != for_tool, self.is_done(s))
+        )
+
+    def _correct_guess(self, line: str) -> None:
+        """The command that follows names its output, which tells namesakes apart."""
+        guess = self._namesakes[0]
+        if meant := next((step for step in self._namesakes if step.output in line), None):
+            self._namesakes = []
+            if meant != guess and guess in self.running:
+                self.start(meant, self.running.pop(guess))
+                if self._is_current(guess) and (size := self._size_of(guess)) is not None:
+                    self._sizes[guess.output] = size
 
     def note(self, line: str, now: float) -> list[Step]:
         """Returns the steps that this line says have failed."""
         if started := _START.match(line):
             self.look(now)
-            if step := self._step_in(*started.groups()):
-                self.start(step, now)
+            steps = self._steps_in(*started.groups())
+            self._namesakes = steps if len(steps) > 1 else []
+            if steps:
+                self.start(steps[0], now)
+        elif self._namesakes:
+            self._correct_guess(line)
         if not line.startswith("ERROR: "):
             return []
         # An old Bazel names the output without bazel-out/CONFIGURATION/bin, or else only the rule.
@@ -127,6 +144,7 @@ class Tracker:
         self._sizes[step.output], self._seconds = size, None
 
     def _pass_time(self, now: float) -> None:
+        now = max(now, self._last or now)
         if self._last is not None:
             self._elapsed += now - self._last
             self._busy += (now - self._last) * len(self.running)

@@ -23,6 +23,7 @@ from tfrefit.tasks._command import command
     headers="the official wheel of this tag, for pre-flight's headers (default: download it)",
     nccl="use an installed NCCL: a directory or a version",
     no_patches="apply no patches or other cures, and only warn of what TensorFlow's source cannot do",
+    no_speedups="compile as upstream's instructions do, without tf-refit's ways of saving time",
     no_xla="build without XLA",
     offline="build from a bundle that `mirror` made, with no network",
     out="directory for the wheel (default: under TFREFIT_HOME)",
@@ -79,6 +80,7 @@ def configure(
     git_mirror: list[str] | None = None,
     xla: bool = False,
     from_manifest: str | None = None,
+    no_speedups: bool = False,
 ) -> None:
     """Plan a build for the installed toolchain and write .tf_configure.bazelrc.
 
@@ -90,6 +92,7 @@ def configure(
         "rehearse": rehearse or None,
         "xla": False if no_xla else xla or None,
         "patches": False if no_patches else None,
+        "speedups": False if no_speedups else None,
         "force": force or None,
         "bazel_options": bazel_option,
         "build_packages": build_package,

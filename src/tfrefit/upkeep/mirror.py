@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import tarfile
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from tfrefit.build.bazel import bazel_command, failure, new_log, run_bazel
 from tfrefit.build.dependencies import fetch_needed, fetching
 from tfrefit.build.manifest import manifest_of
-from tfrefit.build.overrides import cured_dependencies, pins_of
+from tfrefit.build.overrides import needed_to_prepare, pins_of, witnessed
 from tfrefit.build.packages import exact_packages
 from tfrefit.build.plan import Plan
 from tfrefit.build.receipt import finished_wheel
@@ -24,9 +27,11 @@ from tfrefit.core.console import say, warn
 from tfrefit.core.documents import to_json
 from tfrefit.core.environments import download_packages
 from tfrefit.core.errors import RefitError, StepFailed
-from tfrefit.core.files import atomic_file, locked, remove_tree, sha256_of
+from tfrefit.core.files import atomic_file, locked, remove_tree, sha256_of, write_file
 from tfrefit.core.home import Area
 from tfrefit.core.outputs import file_to_write
+from tfrefit.core.versions import short
+from tfrefit.dependencies.obtain import Supplier
 from tfrefit.patching.catalogue import cure_files
 from tfrefit.pipeline.bundle import (
     BAZEL,
@@ -37,11 +42,13 @@ from tfrefit.pipeline.bundle import (
     SOURCE,
     BundleIndex,
     platform_of,
+    require_readable,
 )
 from tfrefit.preflight.headers import official_wheel
 from tfrefit.preflight.last_mile import foreseen_requirements
 from tfrefit.preflight.table import sources_for
 from tfrefit.source.bazel_install import conda_prefix, is_launcher
+from tfrefit.source.tree import reader
 from tfrefit.wheel.archive import open_wheel
 from tfrefit.wheel.caps import caps_for
 from tfrefit.wheel.identity import requirements_of
@@ -49,7 +56,9 @@ from tfrefit.wheel.identity import requirements_of
 
 def _tar(archive: Path, trees: Mapping[str, Path]) -> None:
     def portable(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-        return None if member.issym() and os.path.isabs(member.linkname) else member
+        # A checkout's .git is no part of what was hashed, and its remote may hold a token.
+        is_git = ".git" in member.name.split("/")[1:]
+        return None if is_git or (member.issym() and os.path.isabs(member.linkname)) else member
 
     with tarfile.open(archive, "w") as tar:
         for name, path in trees.items():
@@ -81,7 +90,8 @@ def _analyse(plan: Plan, what: str) -> set[str]:
         remove_tree(output_base)
 
 
-def _stage_dependencies(plan: Plan, staging: Path) -> None:
+def _stage_dependencies(plan: Plan, staging: Path) -> set[str]:
+    """Returns the names of the repositories that Bazel fetched."""
     say("Fetching the build's dependencies")
     started, fetched = staging.stat().st_mtime_ns // 10**9 * 10**9, set[str]()
     fetching(plan, lambda: fetched.update(_analyse(plan, "Fetching the dependencies failed")))
@@ -92,7 +102,14 @@ def _stage_dependencies(plan: Plan, staging: Path) -> None:
     # Bazel dates each entry that it uses, which tells this build's from those of other tags.
     used = {file for file in cache.glob("content_addressable/*/*/file") if file.stat().st_mtime_ns >= started}
     # It never sees those that we prepare for it.
-    prepared = [pin for pin in pins_of(plan) if pin.kind == "git" or pin.name in cured_dependencies(plan)]
+    pins = pins_of(plan)
+    prepared = [pin for pin in pins if pin.kind == "git" or pin.name in needed_to_prepare(plan, pins)]
+    # What it took from a distdir is in no cache, but it has said what it wanted.
+    supplier = Supplier(plan.store, plan.supply, online=False)
+    for pin in missing(plan, downloaded := witnessed(plan)):
+        if pin.name in fetched and supplier.offers(pin):
+            supplier.obtain(pin)
+    prepared += [pin for pin in downloaded if pin.name in fetched]
     used |= {file for file in map(plan.store.content, prepared) if file and file.is_relative_to(cache)}
     for file in used:
         shutil.copytree(file.parent, staging / "repository-cache" / file.parent.relative_to(cache))
@@ -100,16 +117,29 @@ def _stage_dependencies(plan: Plan, staging: Path) -> None:
         _tar(
             staging / REPLACEMENTS, {f"{name}/{each.path.name}": each.path for name, each in replaced.items()}
         )
+    return fetched
 
 
-def _stage_python_packages(plan: Plan, staging: Path) -> None:
+def _fetched_part(lock: str, fetched: Collection[str]) -> str:
+    """The entries of a lock file that Bazel had pip get. The rest, like NVIDIA's gigabytes, are for tests."""
+    entries = (re.match(r"([\w.-]+)==.*", entry) for entry in lock.replace("\\\n", " ").splitlines())
+    return "".join(
+        f"{entry[0]}\n"
+        for entry in entries
+        if entry and f"pypi_{canonicalize_name(entry[1]).replace('-', '_')}" in fetched
+    )
+
+
+def _stage_python_packages(plan: Plan, staging: Path, fetched: Collection[str]) -> None:
     say("Downloading the build's Python packages")
-    version = plan.recipe.python.version
-    lock = plan.workspace / f"requirements_lock_{version.major}_{version.minor}.txt"
-    # Two runs, since pip reads a lock file in a mode that wants a hash for every package.
-    for requirements in (exact_packages(plan), ("-r", str(lock)) if lock.exists() else ()):
-        if requirements:
-            download_packages(plan.recipe.python.path, version, staging / "python", requirements)
+    python, folder = plan.recipe.python, staging / "python"
+    download_packages(python.path, python.version, folder, exact_packages(plan))
+    lock = reader(plan.workspace)(f"requirements_lock_{short(python.version).replace('.', '_')}.txt")
+    if entries := _fetched_part(lock or "", fetched):
+        # Apart, since pip reads a lock file in a mode that wants a hash for every package.
+        write_file(staging / "lock.txt", entries)
+        download_packages(python.path, python.version, folder, ["--no-deps", "-r", str(staging / "lock.txt")])
+        (staging / "lock.txt").unlink()
 
 
 def _wheels_requirements(plan: Plan) -> tuple[str, ...] | None:
@@ -161,13 +191,12 @@ def _stage(plan: Plan, staging: Path) -> BundleIndex:
         _tar(staging / PATCHES, {file.name: file.resolve() for file in cure_files(plan.origins.patch_dir)})
     headers = None
     if not plan.rehearsal:
-        _stage_python_packages(plan, staging)
+        _stage_python_packages(plan, staging, _stage_dependencies(plan, staging))
         _stage_test_packages(plan, staging)
-        _stage_dependencies(plan, staging)
         headers = _stage_headers(plan, staging)
     _require_enough(plan, staging)
     manifest = manifest_of(plan)
-    files = sorted(path for path in staging.rglob("*") if path.is_file())
+    files = sorted(path for path in staging.rglob("[!.]*") if path.is_file())  # Less our lock files.
     return BundleIndex(
         tag=plan.recipe.tag,
         platform=platform_of(plan.recipe),
@@ -185,7 +214,8 @@ def make_bundle(plan: Plan, file: Path) -> None:
     if plan.offline:
         raise RefitError("This plan was configured from a bundle.", "Copy that bundle instead.")
     patches = (patch.path for patch in plan.recipe.patches)
-    file_to_write("--out", file, [plan.source.origin, plan.headers, plan.bazel.path, *patches])
+    replacements = (each.path for each in plan.supply.replacements.values())
+    file_to_write("--out", file, [plan.source.origin, plan.headers, plan.bazel.path, *patches, *replacements])
     staging = plan.work / "bundle"
     with locked(plan.work), atomic_file(file) as draft:
         prepare_to_build(plan)
@@ -197,5 +227,6 @@ def make_bundle(plan: Plan, file: Path) -> None:
                 bundle.writestr(INDEX_NAME, to_json(index))
                 for name in index.files:
                     bundle.write(staging / name, name)
+            require_readable(draft)
         finally:
             remove_tree(staging)

@@ -74,6 +74,7 @@ class Manifest:
     no_patches: bool = False
     toolchain_digest: str | None = None
     origins: Origins | None = None
+    speedups: tuple[str, ...] = ()  # Those of configs/speedups.toml with which it was compiled.
 
     @property
     def preloaded_files(self) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from packaging.version import Version
 from support import machines, plans
 from support.downloads import sha256, tar_bytes, write_tree
 from tfrefit.build.dependencies import fetching
-from tfrefit.build.overrides import override_flags
+from tfrefit.build.overrides import prepare_dependencies
 from tfrefit.build.plan import Plan
 from tfrefit.build.survey import loaded_only
 from tfrefit.core.errors import Unfinished
@@ -39,9 +39,8 @@ def test_a_cure_reaches_what_only_another_dependency_pins(with_cure_for_inner, s
     outer = tar_bytes({"d.bzl": f"def more():\n    native.{rule(server, 'inner', INNER)}"}, top="outer/")
     plan = with_cure_for_inner(f'{rule(server, "outer", outer)}\nload("@outer//:d.bzl", "more")\nmore()')
     seen = []
-    fetching(plan, lambda: seen.extend(override_flags(plan)))
-    [flag] = seen
-    assert Path(flag.removeprefix("--override_repository=inner="), "a.h").read_text() == "mended"
+    fetching(plan, lambda: seen.append(prepare_dependencies(plan)))
+    assert (seen[0]["inner"] / "a.h").read_text() == "mended"
 
 
 def test_bazel_is_not_left_to_download_a_cured_dependency_that_has_no_hash(with_cure_for_inner, server):

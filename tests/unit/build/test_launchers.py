@@ -21,7 +21,7 @@ def plan_for(tmp_path, version, bazel="6.5.0", **choices):
     prefix = tmp_path / version
     write_file(prefix / "lib" / f"libpython{version}.so.1.0", "")
     recipe = replace(
-        plans.plan(machines.linux(), "v2.14.1", **choices),
+        plans.plan(machines.linux(), "v2.13.1", **choices),
         python=Python(f"{prefix}/bin/python", Version(version)),
         library_path=(f"{prefix}/lib", "/sw/gcc/lib64"),
     )

@@ -48,10 +48,14 @@ def test_what_the_rules_do_not_say_is_not_run(plan):
 
 
 def test_a_tool_that_the_packer_runs_must_be_on_its_path(plan, tmp_path, monkeypatch):
-    put(plan.workspace, f"{PACKAGE}/build_pip_package.sh", "# sed is not used\nif x; then\n  rsync a b\nfi\n")
+    put(
+        plan.workspace,
+        f"{PACKAGE}/build_pip_package.sh",
+        "# sed is not used\nif x; then\n  patchelf a b\nfi\n",
+    )
     monkeypatch.setattr(last_mile, "build_variables", lambda plan: {"PATH": str(tmp_path)})
-    assert "runs rsync, which" in last_mile.check_tools(plan, None).detail
-    (tmp_path / "rsync").touch(0o755)
+    assert "runs patchelf, which" in last_mile.check_tools(plan, None).detail
+    (tmp_path / "patchelf").touch(0o755)
     assert last_mile.check_tools(plan, None).status is Status.PASSED
 
 

@@ -28,7 +28,7 @@ def chosen(tmp_path):
         linking("all", *own, *theirs, *huge, tool),
     ]
     graph = graph_of(packing(*links), *links, *own, *theirs, *huge, tool)
-    return graph, choose_risks(graph, Includes(tmp_path, tmp_path))
+    return graph, choose_risks(graph, Includes(tmp_path, tmp_path), jobs=8)
 
 
 def test_what_faces_the_toolchain_is_chosen_for_each_compiler(chosen):

@@ -1,0 +1,94 @@
+"""The ways in which a build is made faster than upstream's. One that is in the way is given up."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfrefit.build.plan import Plan
+from tfrefit.core.data import load_table
+from tfrefit.core.documents import fingerprint, load_cached, save_cached
+from tfrefit.core.home import Area
+from tfrefit.patching.apply import is_needed
+from tfrefit.patching.model import Edit
+from tfrefit.releases import Scoped
+from tfrefit.source.tree import reader
+
+SECOND_PYTHON, PRECOMPILED_HEADERS = "second-python", "precompiled-headers"
+
+
+@dataclass(frozen=True)
+class Speedup(Scoped):
+    unless: str | None = None  # Found in an option of the user's.
+    options: tuple[str, ...] = ()
+    edits: tuple[Edit, ...] = ()
+    failure: str | None = None  # Found in Bazel's line on a failed step that this may be to blame for.
+    compiler: str | None = None
+    in_rehearsal: bool = False
+    on_workers: bool = False
+    can_fail: bool = True
+
+
+@dataclass(frozen=True)
+class _Table:
+    failed_analysis: str
+    speedup: dict[str, Speedup]
+
+
+def _given_up_file(plan: Plan) -> Path:
+    return Area.RESULTS.path / "speedups" / f"{fingerprint(plan.decisions)}.json"
+
+
+def given_up(plan: Plan) -> list[str]:
+    return load_cached(_given_up_file(plan), list[str]) or []
+
+
+def set_given_up(plan: Plan, names: Collection[str]) -> None:
+    save_cached(_given_up_file(plan), sorted(names))
+
+
+def _suits(speedup: Speedup, plan: Plan) -> bool:
+    recipe, read = plan.recipe, reader(plan.source.path)
+    users_options = (*recipe.bazel_options, *plan.own_options)
+    return (
+        speedup.covers(recipe.version, recipe.os)
+        and speedup.compiler in (None, recipe.compiler.kind)
+        and (speedup.in_rehearsal or not plan.rehearsal)
+        and (speedup.on_workers or not plan.remote_executor)
+        and not (speedup.unless and any(re.search(speedup.unless, option) for option in users_options))
+        and not (plan.no_patches and any(is_needed(edit, read(edit.file)) for edit in speedup.edits))
+    )
+
+
+def speedups_of(plan: Plan) -> dict[str, Speedup]:
+    table, left_out = load_table("speedups", _Table).speedup if plan.speedups else {}, given_up(plan)
+    return {name: each for name, each in table.items() if name not in left_out and _suits(each, plan)}
+
+
+def speedup_edits(plan: Plan) -> list[Edit]:
+    return [edit for speedup in speedups_of(plan).values() for edit in speedup.edits]
+
+
+def speedup_options(plan: Plan) -> list[str]:
+    return [option for speedup in speedups_of(plan).values() for option in speedup.options]
+
+
+def _errors(log: Path) -> str:
+    with log.open(encoding="utf-8", errors="replace") as lines:
+        return "".join(line for line in lines if line.startswith("ERROR: "))
+
+
+def failed_in_analysis(log: Path) -> bool:
+    return bool(re.search(load_table("speedups", _Table).failed_analysis, _errors(log)))
+
+
+def suspects(plan: Plan, log: Path) -> list[str]:
+    """The speed-ups that may have caused the failure in this log of Bazel's."""
+    if failed_in_analysis(log):
+        return [name for name, each in speedups_of(plan).items() if each.can_fail]
+    errors = _errors(log)
+    return [
+        name for name, each in speedups_of(plan).items() if each.failure and re.search(each.failure, errors)
+    ]
