@@ -18,7 +18,7 @@ import sys
 from collections import defaultdict
 from contextlib import suppress
 
-LINE_MARKER = re.compile(rb'\n# \d+ "([^"\n]*)"[ \d]*(?=\n)')
+LINE_MARKER = re.compile(rb'\n[ \t]*# \d+ "([^"\n]*)"( [12]|)[ \d]*(?=\n)')  # With 1 or 2, another file follows.
 FOLDER_OPTIONS = ("-I", "-iquote", "-isystem")
 DEPENDENCY_OPTIONS = ("-MD", "-MMD", "-MF", "-MQ", "-MT")
 OUTPUT_OPTIONS = ("-o", "-dumpdir", "-dumpbase", "-dumpbase-ext", "-auxbase", "-auxbase-strip")
@@ -63,22 +63,26 @@ class Command:
 
 def text_by_file(output):
     """Less the compiler's own headers, which are named by absolute paths and work in any order."""
-    parts, texts = LINE_MARKER.split(output), defaultdict(list)
-    for name, text in zip(parts[1::2], parts[2::2], strict=True):
-        if not name.startswith((b"/", b"<")):
-            texts[name.decode()].append(text)
+    parts, texts, current = LINE_MARKER.split(output), defaultdict(list), "<"
+    for name, changes_file, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        if changes_file:
+            current = os.path.normpath(name.decode())
+        if not current.startswith(("/", "<")):
+            texts[current].append(text)
     return {name: b"".join(pieces) for name, pieces in texts.items()}
 
 
-def is_same_text(one, other):
-    """A header without a guard may be read more often in one order than in another."""
-    is_same = one.translate(None, b" \n") == other.translate(None, b" \n")
-    return is_same or {*map(bytes.strip, one.split(b"\n"))} == {*map(bytes.strip, other.split(b"\n"))}
+def is_same_text(one, other, harmless):
+    if one == other or one.translate(None, b" \n") == other.translate(None, b" \n"):
+        return True
+    # A header without a guard may be read more often in one order than in another.
+    differing = {*map(bytes.strip, one.split(b"\n"))} ^ {*map(bytes.strip, other.split(b"\n"))}
+    return all(re.match(harmless, line.decode(errors="replace")) for line in differing if line)
 
 
 def spelling(header, files, command):
     """How to include the file whose path ends in `header`. None if the source does not include it."""
-    path = next((name for name in files if name.endswith(f"/{header}")), None)
+    path = next((name for name in files if f"/{name}".endswith(f"/{header}")), None)
     if path is None:
         return None
     inside = (path[len(folder) + 1 :] for folder in command.folders[1::2] if path.startswith(f"{folder}/"))
@@ -128,7 +132,9 @@ def compile_with(includes, command, files, table, scratch):
     front = write(scratch, f"{includes}{END_OF_GROUP.decode()}\n")
     output = command.preprocessed(*command.forced, "-include", front)
     reordered = text_by_file(output)
-    if reordered.keys() != files.keys() or not all(is_same_text(files[n], reordered[n]) for n in files):
+    if reordered.keys() != files.keys():
+        return False
+    if not all(is_same_text(files[n], reordered[n], table["harmless"]) for n in files):
         return False
     # The macros of the command line differ from target to target. Those that the headers never name have
     # done their work, in choosing among their lines, and so one result serves many targets.
