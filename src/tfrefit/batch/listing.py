@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 from tfrefit.batch.model import Wanted
 from tfrefit.core.errors import Problem, RefitError, Refusal
 from tfrefit.core.settings import load_wheels
 from tfrefit.core.versions import short, split_list
-from tfrefit.pipeline.configure import foresee
+from tfrefit.pipeline.configure import dry_run_recipe
+from tfrefit.source.fetch import peek
 
 
 def wanted_wheels(flags: Mapping[str, object], config: str | None) -> list[Wanted]:
@@ -30,7 +32,7 @@ def chosen_labels(wheels: Sequence[Wanted], only: str | None) -> list[str]:
 
 
 def _clashes(wheels: Iterable[Wanted], chosen: Sequence[str]) -> Iterator[Problem]:
-    """Wheels of one name would take each other's place, and no run would ever find both finished."""
+    """Wheels of one name could not be told apart on an index, nor lie in one folder."""
     first: dict[object, str] = {}
     for wheel in wheels:
         if recipe := wheel.recipe:
@@ -46,15 +48,19 @@ def _clashes(wheels: Iterable[Wanted], chosen: Sequence[str]) -> Iterator[Proble
 def checked(wheels: Sequence[Wanted], chosen: Sequence[str]) -> list[Wanted]:
     """The chosen ones with their recipes, or every problem at once. Downloads and writes nothing.
 
-    The others may be meant for another machine or other modules, so only their names count.
+    The others may be meant for another machine or other modules. They count only if they share an `out`.
     """
-    foreseen, labels_of = [], dict[Problem, list[str]]()
-    for wheel in wheels:
+    foreseen, labels_of, peek_once = [], dict[Problem, list[str]](), cache(peek)
+    outs = {wheel.settings.out for wheel in wheels if wheel.label in chosen} - {None}
+    for wheel in (each for each in wheels if each.label in chosen or each.settings.out in outs):
+        settings = wheel.settings
         try:
             # A bundle has a say in the recipe, and must be unpacked for that.
-            foreseen.append(
-                replace(wheel, recipe=None if wheel.settings.offline else foresee(wheel.settings))
-            )
+            if not settings.offline:
+                wheel = replace(
+                    wheel, recipe=dry_run_recipe(settings, peek_once(settings.tag, settings.source))
+                )
+            foreseen.append(wheel)
         except RefitError as error:
             found = error.problems if isinstance(error, Refusal) else [Problem(error.cause, error.next_step)]
             for problem in found if wheel.label in chosen else ():

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from tfrefit.build.flags import flags_for
-from tfrefit.build.identity import toolchain_digest
+from tfrefit.build.identity import inherited_variables, toolchain_digest
 from tfrefit.build.network import network_options
 from tfrefit.build.overrides import override_flag, prepare_dependencies, record_downloads
 from tfrefit.build.own_python import python_repositories
@@ -86,8 +86,10 @@ def bazel_start(plan: Plan, output_base: Path | None = None) -> list[str]:
     """All that comes before the verb."""
     return [
         str(plan.bazel.path),
+        *flags_for(plan.bazel, "no_other_rc"),
         *plan.bazel.startup_options,
         *([] if plan.offline or plan.rehearsal else network_options()),
+        *plan.startup_options,
         f"--output_user_root={Area.BAZEL_OUTPUT.path / 'user'}",
         f"--output_base={output_base or plan.output_base}",
         "--batch",  # No server to outlive us, or to hold gigabytes after the build.
@@ -187,7 +189,13 @@ def run_bazel(
 def require_same_toolchain(plan: Plan) -> None:
     if toolchain_digest(plan.recipe) != plan.toolchain_digest:
         raise RefitError(
-            "CUDA, cuDNN or the compiler has changed since `configure`.", "Run `tf-refit configure` again."
+            "CUDA, cuDNN, the compiler or a header of the system's has changed since `configure`.",
+            "Run `tf-refit configure` again.",
+        )
+    if changed := sorted(inherited_variables(plan.recipe).items() - plan.inherited.items()):
+        raise RefitError(
+            f"An option hands {changed[0][0]} on to the build, and it has another value than at `configure`.",
+            "Set it as it was, or run `tf-refit configure` again.",
         )
 
 

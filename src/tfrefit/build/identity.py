@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from tfrefit.core.data import load_table
 from tfrefit.core.documents import fingerprint
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import sha256_of
@@ -15,11 +17,15 @@ from tfrefit.plan.model import Recipe
 
 _CUDA_PROGRAMS = ("bin/nvcc", "bin/ptxas", "bin/fatbinary", "bin/nvlink", "nvvm/bin/cicc")
 # NVIDIA's, by name: they may lie in /usr/include, whose other files come and go.
-_HEADERS = re.compile(
+_NVIDIA_HEADER = re.compile(
     r"cu(b|da|dnn|blas|fft|pti|rand|solver|sparse|tensor|Complex)|Nv|nv|nccl|crt$|thrust$|cccl$|Open(acc|mp)$"
     r"|cooperative_groups|(device|driver|generated|host|math|surface|texture|vector)_|sm_\d|mma\.h|fatbinary"
     r"|(builtin|library)_types|channel_descriptor|common_functions"
 )
+_NAMES_HEADERS = re.compile(
+    r"(?:opt=(?:-I|-isystem|-iquote|-include)|_env=(?:CPATH|C\w*_INCLUDE_PATH)=)\s*(\S+)"
+)
+_HANDS_ON = re.compile(r"--(?:action|host_action|repo)_env=(\w+)")
 
 
 def _programs(recipe: Recipe) -> list[Path]:
@@ -34,20 +40,44 @@ def _programs(recipe: Recipe) -> list[Path]:
     return required + [helper for helper in helpers if helper.is_absolute() and helper.is_file()]
 
 
-def _headers(folder: Path) -> Iterator[Path]:
-    for entry in folder.glob("*"):
-        if _HEADERS.match(entry.name):
-            yield from entry.rglob("*") if entry.is_dir() else [entry]
+def _files_in(paths: Iterable[Path]) -> list[Path]:
+    """The files among these, and those in the folders among them."""
+    files = []
+    for path in paths:
+        files += [Path(folder, name) for folder, _, names in os.walk(path) for name in names] or [path]
+    return sorted(filter(os.path.isfile, files))
 
 
-def toolchain_digest(recipe: Recipe) -> str:
-    """Equal on machines with equal installs, so that they can share a cache."""
-    components = [part for part in (recipe.cudnn, recipe.nccl, recipe.tensorrt) if part]
-    folders = {*recipe.cuda.include_dirs, *(part.include_dir for part in components if part.include_dir)}
-    headers = sorted(header for folder in folders for header in _headers(Path(folder)))
-    libraries = [*recipe.cuda.libraries.values(), *(part.library for part in components if part.library)]
+def nvidia_folders(recipe: Recipe) -> set[str]:
+    components = (recipe.cudnn, recipe.nccl, recipe.tensorrt)
+    return {
+        *recipe.cuda.include_dirs,
+        *(part.include_dir for part in components if part and part.include_dir),
+    }
+
+
+def _headers(recipe: Recipe) -> Iterator[Path]:
+    """Those that Bazel does not watch: NVIDIA's, the system libraries', and any that an option names."""
+    for folder in nvidia_folders(recipe):
+        yield from (entry for entry in Path(folder).glob("*") if _NVIDIA_HEADER.match(entry.name))
+    prefixes = {Path("/usr"), Path("/usr/local"), Path(recipe.compiler.path).parent.parent}
+    table = load_table("system-headers", dict[str, list[str]]) if recipe.system_libs else {}
+    for pattern in (pattern for name in recipe.system_libs for pattern in table.get(name, ())):
+        for prefix in prefixes:
+            yield from (*prefix.glob(f"include/{pattern}"), *prefix.glob(f"include/*-linux-gnu/{pattern}"))
+    for option in recipe.bazel_options:
+        if named := _NAMES_HEADERS.search(option):
+            yield from map(Path, filter(os.path.isabs, named[1].split(":")))
+
+
+def digest_with(headers: Sequence[Path], recipe: Recipe) -> str:
+    components = (recipe.cudnn, recipe.nccl, recipe.tensorrt)
+    libraries = [
+        *recipe.cuda.libraries.values(),
+        *(part.library for part in components if part and part.library),
+    ]
     try:
-        files = _programs(recipe) + [header for header in headers if header.is_file()]
+        files = [*_programs(recipe), *headers]
         # Libraries run to gigabytes; their full names carry their versions.
         sizes = [(path, Path(path).resolve().name, Path(path).stat().st_size) for path in sorted(libraries)]
         listed = [(str(file), file.stat()) for file in files]
@@ -58,3 +88,14 @@ def toolchain_digest(recipe: Recipe) -> str:
             "Run `tf-refit configure` again on the machine that builds.",
         ) from error
     return fingerprint(contents, sizes, recipe.glibc)
+
+
+def toolchain_digest(recipe: Recipe) -> str:
+    """Equal on machines with equal installs, so that they can share a cache."""
+    return digest_with(_files_in(set(_headers(recipe))), recipe)
+
+
+def inherited_variables(recipe: Recipe) -> dict[str, str]:
+    """A digest of each variable that an option like --action_env=NAME hands on from the shell."""
+    names = (found[1] for option in recipe.bazel_options if (found := _HANDS_ON.fullmatch(option)))
+    return {name: fingerprint(name, os.environ.get(name)) for name in names}

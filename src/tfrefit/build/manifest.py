@@ -3,41 +3,23 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Iterable
 from typing import Any
 
 from tfrefit import __version__
 from tfrefit.build.packages import exact_packages
-from tfrefit.build.plan import Plan, environment_of, places_of
+from tfrefit.build.plan import Plan, places_in_any_home
 from tfrefit.build.rehearsal import packaging_of
 from tfrefit.build.speedups import speedups_of
-from tfrefit.core.home import home
 from tfrefit.core.secrets import redact
 from tfrefit.plan.bazelrc import render_bazelrc
 from tfrefit.plan.model import Recipe
-from tfrefit.plan.options import lowered_optimisation
-from tfrefit.wheel.manifest import ENVIRONMENT, Manifest
+from tfrefit.wheel.manifest import Manifest
 from tfrefit.wheel.preloads import data_dir_of, preloads_for
-
-_FOR_BUILD = re.compile(r"\s*(always|build|common|startup|import|try-import)[\s:]")
-
-
-def _variant(recipe: Recipe, own: Iterable[str]) -> str:
-    """The options in .bazelrc.user come last, and may lower the optimisation too."""
-    name, given = recipe.local_version, recipe.bazel_options
-    always = [line.partition("#")[0] for line in own if ":" not in line.split()[0]]
-    mark = lowered_optimisation([*given, *always])
-    return name.removesuffix(f".{lowered_optimisation(given)}") + (f".{mark}" if mark else "")
 
 
 def _libraries(recipe: Recipe) -> list[str]:
     parts = (recipe.cudnn, recipe.nccl, recipe.tensorrt)
     return [*recipe.cuda.libraries.values(), *(part.library for part in parts if part and part.library)]
-
-
-def _for_build(text: str) -> tuple[str, ...]:
-    return tuple(redact(line) for line in text.splitlines() if _FOR_BUILD.match(line))
 
 
 def facts_of(recipe: Recipe) -> dict[str, Any]:
@@ -52,7 +34,8 @@ def facts_of(recipe: Recipe) -> dict[str, Any]:
         "compiler": f"{recipe.compiler.kind} {recipe.compiler.version}",
         "cuda_compiler": recipe.cuda_compiler,
         "capabilities": recipe.capabilities,
-        "cpu_flags": recipe.cpu_flags,
+        "cpu_flags": recipe.cpu_needs or recipe.cpu_flags,
+        "chosen_cpu_flags": recipe.cpu_flags if recipe.cpu_needs else None,
         "xla": recipe.xla,
         "glibc": recipe.glibc,
         "nccl": recipe.nccl.version if recipe.nccl else None,
@@ -71,22 +54,19 @@ def facts_of(recipe: Recipe) -> dict[str, Any]:
 
 def manifest_of(plan: Plan) -> Manifest:
     recipe, packaging = plan.recipe, packaging_of(plan)
-    # Without our own paths, equal inputs give equal wheels wherever they are built.
-    rc = render_bazelrc(recipe, places_of(recipe)).replace(environment_of(recipe).as_posix(), ENVIRONMENT)
-    own = _for_build("\n".join(plan.own_options).replace("\\\n", ""))
+    rc = render_bazelrc(recipe, places_in_any_home(recipe)).splitlines()
     return Manifest(
         **facts_of(recipe),
         rehearsal=plan.rehearsal,
         source_sha256=plan.source.sha256,
         source_origin=plan.source.origin,
         bazel=plan.bazel.version,
-        variant=_variant(recipe, own),
+        variant=recipe.local_version,
         replaced={name: each.sha256 for name, each in plan.supply.replacements.items()},
         targets=packaging.targets,
-        flags=(*_for_build(rc.replace(home().as_posix(), "$TFREFIT_HOME")), *own, *packaging.flags),
+        flags=(*(redact(line) for line in rc if line and not line.startswith("#")), *packaging.flags),
         preloads=preloads_for(_libraries(recipe), recipe.cuda, recipe.os),
         cuda_data_dir=data_dir_of(recipe.cuda),
-        own_options=own,
         installed_packages=() if plan.rehearsal else tuple(map(redact, exact_packages(plan))),
         speedups=tuple(speedups_of(plan)),
         no_patches=plan.no_patches,

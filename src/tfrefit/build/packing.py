@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import shutil
 from collections.abc import Iterable
 from dataclasses import replace
@@ -13,11 +12,12 @@ from tfrefit.build.bazel import failure, new_log
 from tfrefit.build.environment import build_variables
 from tfrefit.build.manifest import manifest_of
 from tfrefit.build.plan import Plan, places_of
+from tfrefit.build.receipt import is_damaged_wheel_of, second_place
 from tfrefit.build.rehearsal import packaging_of
 from tfrefit.core.console import say, warn
 from tfrefit.core.documents import save_document
 from tfrefit.core.errors import Refusal, StepFailed
-from tfrefit.core.files import atomic_file, make_directory, remove_tree, sha256_of
+from tfrefit.core.files import atomic_file, locked, remove_tree, sha256_of
 from tfrefit.core.home import Area
 from tfrefit.core.process import stream
 from tfrefit.wheel.correction import rewrite_wheel
@@ -50,7 +50,7 @@ def _not_as_planned(problems: Iterable[str], wheel: Path) -> StepFailed:
     listed = "".join(f"\n- {problem}" for problem in problems)
     return StepFailed(
         f"The wheel is not what was planned, and stays in {wheel.parent}:{listed}",
-        "Look for overriding options in --bazel-option, .bazelrc.user, ~/.bazelrc and /etc/bazel.bazelrc.",
+        "Look for overriding options in --bazel-option, .bazelrc.user and the source's .bazelrc.",
     )
 
 
@@ -72,16 +72,13 @@ def _correct(packed: Path, manifest: Manifest, scratch: Path) -> Path:
     return wheel
 
 
-def _compare_with_earlier(earlier_sha256: str, new: Path, target: Path) -> None:
-    if sha256_of(new) == earlier_sha256:
-        say("The wheel has the same bytes as the earlier one.")
-        return
-    warn("The wheel has other bytes than the earlier one.")
-    if target.is_file() and sha256_of(target) == earlier_sha256:
-        aside = make_directory(target.with_name(f"earlier-{earlier_sha256[:8]}"))
-        for file in sorted(target.parent.glob(f"{glob.escape(target.name)}*")):
-            file.replace(aside / file.name)
-        say(f"That one is now in {aside}.")
+def _place_for(plan: Plan, name: str, sha256: str) -> Path:
+    """Never that of another wheel. Outside --out, the folder is this plan's alone."""
+    wheel = plan.wheel_folder / name
+    if plan.out and wheel.exists() and sha256_of(wheel) != sha256 and not is_damaged_wheel_of(plan, wheel):
+        warn(f"{wheel} is another wheel, and stays. The new one is in {second_place(plan)}.")
+        return second_place(plan) / name
+    return wheel
 
 
 def make_wheel(plan: Plan) -> Path:
@@ -98,13 +95,19 @@ def make_wheel(plan: Plan) -> Path:
     manifest = manifest_of(plan)
     corrected = _correct(packed, manifest, scratch)
 
-    wheel = (Path(plan.out) if plan.out else Area.WHEELS.path / plan.key) / corrected.name
-    if plan.repeats:
-        _compare_with_earlier(plan.repeats, corrected, wheel)
-    with atomic_file(wheel) as draft:
-        shutil.move(corrected, draft)
-        manifest_beside(wheel).unlink(missing_ok=True)
-    beside = replace(manifest, wheel=wheel.name, wheel_sha256=sha256_of(wheel), origins=plan.origins)
-    save_document(manifest_beside(wheel), beside)
+    sha256 = sha256_of(corrected)
+    if plan.repeats == sha256:
+        say("The wheel has the same bytes as the earlier one.")
+    elif plan.repeats:
+        warn("The wheel has other bytes than the earlier one.")
+    with locked(Area.WHEELS.path / "placing"):
+        wheel = _place_for(plan, corrected.name, sha256)
+        beside = replace(
+            manifest, wheel=wheel.name, wheel_sha256=sha256, origins=plan.origins, plan_digest=plan.digest
+        )
+        # First, so that a kill never leaves a wheel that nothing shows to be this plan's.
+        save_document(manifest_beside(wheel), beside)
+        with atomic_file(wheel) as draft:
+            shutil.move(corrected, draft)
     remove_tree(scratch)
     return wheel

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 
+from tfrefit import __version__
 from tfrefit.core.documents import fingerprint
 from tfrefit.core.environments import interpreter_of, scripts_directory
 from tfrefit.core.home import Area
@@ -15,9 +18,18 @@ from tfrefit.dependencies.store import Store
 from tfrefit.patching.model import Edit
 from tfrefit.plan.model import Places, Recipe
 from tfrefit.source.model import Bazel, SourceTree
-from tfrefit.wheel.manifest import Origins
+from tfrefit.wheel.manifest import ENVIRONMENT, Origins
 
 USER_RC = ".bazelrc.user"
+PLAN_FORMAT = 2
+# The fields of a plan or its recipe that cannot change the wheel. Every other one is in the digest.
+WITHOUT_EFFECT = frozenset(
+    {
+        "jobs", "out", "output_root", "remote_cache", "remote_executor", "startup_options",  # Where, how fast.
+        "offline", "rules", "headers", "origins",  # Where inputs lie whose content is in the digest.
+        "reasons", "warnings", "doubts", "verdict", "repeats", "format",  # What the user is told.
+    }
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -36,17 +48,22 @@ class Plan:
     jobs: int | None = None
     out: str | None = None
     supply: Supply = field(default_factory=Supply)
-    format: int = 1
+    format: int = PLAN_FORMAT
     no_patches: bool = False
     origins: Origins = field(default_factory=Origins)
     repeats: str | None = None  # The sha256 of the wheel that --from-manifest named.
     speedups: bool = True
+    startup_options: tuple[str, ...] = ()  # The user's, for Bazel's own Java.
+    rules_sha256: str | None = None
+    inherited: Mapping[str, str] = field(
+        default_factory=dict
+    )  # Digests of the variables that options pass on.
 
     @property
     def tree_edits(self) -> list[Edit]:
         return [edit for cure in self.recipe.cures if not cure.dependency for edit in cure.edits]
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Plans that differ only in what Bazel tracks by itself share a workspace, and so their objects."""
         patches = [patch.sha256 for patch in self.recipe.patches]
@@ -59,10 +76,20 @@ class Plan:
             self.bazel.version,
         )[:8]
 
-    @property
-    def decisions(self) -> str:
-        """Equal for plans that ask the same of Bazel."""
-        return fingerprint(self.key, self.recipe, self.own_options, self.supply.replacements)
+    @cached_property
+    def digest(self) -> str:
+        """The build's identity: every input that can change the wheel, by its content and not its place."""
+        by_content = {
+            "source": (self.source.sha256, self.source.origin),
+            "bazel": self.bazel.version,
+            "supply": {name: each.sha256 for name, each in self.supply.replacements.items()},
+            "recipe": _with_effect(self.recipe, Recipe)
+            | {
+                "patches": [(patch.name, patch.sha256) for patch in self.recipe.patches],
+                "cures": [(cure.name, cure.digest) for cure in self.recipe.cures],
+            },
+        }
+        return fingerprint(__version__, _with_effect(self, Plan) | by_content)
 
     @property
     def title(self) -> str:
@@ -79,10 +106,8 @@ class Plan:
         return self.work / "tensorflow"
 
     @property
-    def own_options(self) -> tuple[str, ...]:
-        """The lines of the .bazelrc.user that someone has put in the workspace."""
-        path = self.workspace / USER_RC
-        return tuple(path.read_text(errors="replace").splitlines()) if path.is_file() else ()
+    def wheel_folder(self) -> Path:
+        return Path(self.out) if self.out else Area.WHEELS.path / self.digest[:8]
 
     @property
     def repository_cache(self) -> Path:
@@ -112,16 +137,28 @@ class Plan:
         return (self.output_base if self.recipe.os == "windows" else self.work) / "packing"
 
 
+def _with_effect(value: object, kind: type[Plan | Recipe]) -> dict[str, object]:
+    return {each.name: getattr(value, each.name) for each in fields(kind) if each.name not in WITHOUT_EFFECT}
+
+
 def environment_of(recipe: Recipe) -> Path:
     return Area.ENVIRONMENTS.path / fingerprint(recipe.python, recipe.build_packages, *recipe.pinned_packages)
 
 
 def places_of(recipe: Recipe) -> Places:
-    environment = environment_of(recipe)
+    return _places(recipe, environment_of(recipe), Area.ENVIRONMENTS.path)
+
+
+def places_in_any_home(recipe: Recipe) -> Places:
+    """For the manifest, so that equal inputs give equal wheels wherever they are built."""
+    return _places(recipe, Path(ENVIRONMENT), Path(ENVIRONMENT).parent)
+
+
+def _places(recipe: Recipe, environment: Path, environments: Path) -> Places:
     library = "Lib" if os.name == "nt" else f"lib/python{short(recipe.python.version)}"
     return Places(
         python=interpreter_of(environment).as_posix(),
         site_packages=(environment / library / "site-packages").as_posix(),
         tools=scripts_directory(environment).as_posix(),
-        links=(Area.ENVIRONMENTS.path / f"links-{fingerprint(recipe.links, recipe.merges)}").as_posix(),
+        links=(environments / f"links-{fingerprint(recipe.links, recipe.merges)}").as_posix(),
     )

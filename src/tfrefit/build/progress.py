@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from tfrefit import __version__
 from tfrefit.build.plan import Plan
 from tfrefit.core.console import say
 from tfrefit.core.documents import fingerprint, load_cached, save_cached
@@ -31,7 +30,7 @@ _ASKS_FOR_COMMANDS = re.compile(r"(^|\s)(-s|--subcommands)\b")
 
 def result_path(plan: Plan, kind: str) -> Path:
     """For what pre-flight has found out about this very plan."""
-    return Area.RESULTS.path / kind / f"{fingerprint(__version__, plan.decisions)}.json"
+    return Area.RESULTS.path / kind / f"{plan.digest}.json"
 
 
 def execution_root(plan: Plan) -> Path:
@@ -51,10 +50,8 @@ class Monitor:
         self._remark = ""
         self._followed: Sequence[Step] = ()
         self._commands = Commands()
-        self._keeps_commands = any(
-            map(_ASKS_FOR_COMMANDS.search, plan.recipe.bazel_options + plan.own_options)
-        )
-        earlier = read_journal(plan.decisions) if task else None
+        self._keeps_commands = any(map(_ASKS_FOR_COMMANDS.search, plan.recipe.bazel_options))
+        earlier = read_journal(plan.digest) if task else None
         is_continued = earlier and (earlier.task, earlier.outcome) != ("build", "finished")
         self._journal = replace(
             earlier if earlier and is_continued else Journal(),
@@ -88,7 +85,7 @@ class Monitor:
                 self._journal = replace(self._journal, outlook=self.tracker.outlook(self._saved))
                 save_cached(self._made_path, self.tracker.made)
             if self._task:
-                save_cached(journal_path(self._plan.decisions), self._journal)
+                save_cached(journal_path(self._plan.digest), self._journal)
 
     def know(self, steps: Sequence[Step], jobs: int) -> Tracker:
         with self._lock:

@@ -38,7 +38,7 @@ class _Table:
 
 
 def _given_up_file(plan: Plan) -> Path:
-    return Area.RESULTS.path / "speedups" / f"{fingerprint(plan.decisions)}.json"
+    return Area.RESULTS.path / "speedups" / f"{fingerprint(plan.digest)}.json"
 
 
 def given_up(plan: Plan) -> list[str]:
@@ -51,13 +51,12 @@ def set_given_up(plan: Plan, names: Collection[str]) -> None:
 
 def _suits(speedup: Speedup, plan: Plan) -> bool:
     recipe, read = plan.recipe, reader(plan.source.path)
-    users_options = (*recipe.bazel_options, *plan.own_options)
     return (
         speedup.covers(recipe.version, recipe.os)
         and speedup.compiler in (None, recipe.compiler.kind)
         and (speedup.in_rehearsal or not plan.rehearsal)
         and (speedup.on_workers or not plan.remote_executor)
-        and not (speedup.unless and any(re.search(speedup.unless, option) for option in users_options))
+        and not (speedup.unless and any(re.search(speedup.unless, option) for option in recipe.bazel_options))
         and not (plan.no_patches and any(is_needed(edit, read(edit.file)) for edit in speedup.edits))
     )
 

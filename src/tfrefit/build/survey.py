@@ -37,7 +37,7 @@ def loaded_only(pins: Sequence[Pin]) -> Survey:
 
 def remembered_survey(plan: Plan) -> Survey | None:
     asked, answer = load_cached(plan.work / "survey.json", tuple[str, Survey]) or ("", None)
-    return answer if asked == plan.decisions else None
+    return answer if asked == plan.digest else None
 
 
 def survey(plan: Plan, pins: Sequence[Pin], *, online: bool) -> Survey:
@@ -67,5 +67,5 @@ def survey(plan: Plan, pins: Sequence[Pin], *, online: bool) -> Survey:
     is_explained = not code or named.intersection(names) or any(pin.sha256 for pin in missing(plan, seen))
     answer = Survey(tuple(sorted(needed)), is_complete=not code, failed_log=None if is_explained else log)
     if answer.is_complete:
-        save_cached(plan.work / "survey.json", (plan.decisions, answer))
+        save_cached(plan.work / "survey.json", (plan.digest, answer))
     return answer

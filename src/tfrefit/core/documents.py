@@ -54,9 +54,9 @@ def fingerprint(*values: object) -> str:
     return hashlib.sha256(json.dumps(to_plain(values), sort_keys=True).encode()).hexdigest()[:16]
 
 
-def save_document(path: Path, document: object) -> None:
+def save_document(path: Path, document: object, *, private: bool = False) -> None:
     """`document` is a dataclass with a `format` field."""
-    write_file(path, to_json(document) + "\n")
+    write_file(path, to_json(document) + "\n", private=private)
 
 
 def parse_document(text: str | bytes, kind: type[T], subject: str, remedy: str, *, newest: int = 1) -> T:

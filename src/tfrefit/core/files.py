@@ -79,14 +79,22 @@ def atomic_directory(target: Path) -> Iterator[Path]:
         remove_tree(draft)
 
 
-def write_file(target: Path, content: str | bytes, *, executable: bool = False) -> None:
-    """Writes atomically. Equal content is left alone, so that Bazel sees no change."""
+def write_file(
+    target: Path, content: str | bytes, *, executable: bool = False, private: bool = False
+) -> None:
+    """Writes atomically. Equal content is left alone, so that Bazel sees no change.
+
+    A `private` file can be read by its owner alone.
+    """
     data = content.encode() if isinstance(content, str) else content
     with suppress(OSError):
         same = target.stat().st_size == len(data) and target.read_bytes() == data
         if same and (not executable or os.access(target, os.X_OK)):
+            if private:
+                target.chmod(0o600)
             return
     with atomic_file(target) as draft:
+        draft.touch(0o600 if private else 0o666)
         draft.write_bytes(data)
         if executable:
             draft.chmod(0o755)

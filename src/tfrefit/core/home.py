@@ -73,7 +73,7 @@ WRITTEN: dict[Area, dict[str, Sequence[str]]] = {
         r"tmp\w{8}": [f"{{}}/{name}" for name in _GIT_SCRATCH],
     },
     Area.RESULTS: {rf"[a-z-]+/{_SHORT}\.json": (), rf"binaries|manifests/{_SHA256}(\.\d)?\.json": ()},
-    Area.LOGS: {rf"\d{{8}}-\d{{6}}-[a-z-]+-({KEY}|{_SHORT})(-\d+)?\.log": ()},
+    Area.LOGS: {rf"\d{{8}}-\d{{6}}-[a-z-]+-({KEY}|{_SHORT})(-\d+|-[a-z]+)?\.log": ()},
     Area.WHEELS: {rf"{KEY}/.+\.whl": ("{}.manifest.json",), rf"{KEY}/.+\.whl\.(manifest|test)\.json": ()},
     Area.STATE: {r"plan\.json": (), rf"[a-z-]+/{_SHORT}\.json": (), rf"tests/{_SHA256}\.json": ()},
 }

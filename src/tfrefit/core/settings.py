@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
@@ -21,7 +21,8 @@ from tfrefit.core.versions import parse_capabilities, split_list
 CONFIG_FORMAT = 1
 DEFAULT_CONFIG = Path("tf-refit.toml")
 WHEEL_LIMIT = 1000
-_SHORT_OPTIONS = {"-j": "--jobs", "-k": "--keep_going", "-s": "--subcommands"}
+SHORT_OPTIONS = {"-j": "--jobs", "-k": "--keep_going", "-s": "--subcommands"}
+_ONE_OPTION = re.compile(r"""\s*(?:"[^"]*"|'[^']*'|(?!\s+--).)+""")  # Up to the next -- outside quotes.
 _TRUTH = {
     "true": True,
     "yes": True,
@@ -66,6 +67,7 @@ class Settings(Request):
     speedups: bool = True
     config: str | None = field(default=None, compare=False)  # No setting: the file that these were read from.
     entry: Entry | None = field(default=None, compare=False)  # No setting either.
+    flags: frozenset[str] = field(default=frozenset(), compare=False)  # Nor this: those that flags gave.
 
     @property
     def request(self) -> Request:
@@ -130,11 +132,12 @@ def _bazel_options(text: str) -> tuple[str, ...]:
     """One word each, so `--copt -O0 -c dbg` gives `--copt=-O0` and `--compilation_mode=dbg`."""
     # After a long option, a short one may be its value: `--linkopt -s`.
     first, dashes, rest = re.sub(r"^build\s+", "", text).partition("--")
-    first = re.sub(r"\S+", lambda word: _SHORT_OPTIONS.get(word[0], word[0]), first)
+    first = re.sub(r"\S+", lambda word: SHORT_OPTIONS.get(word[0], word[0]), first)
     text = re.sub(r"(^|\s)-c\s+", r"\1--compilation_mode=", first + dashes + rest)
     if not text.startswith("--"):
         raise RefitError(f"{text!r} is not an option of `bazel build`.", "Write one like --copt=-O1.")
-    return tuple(re.sub(r"^(--[^\s=]+)\s+", r"\1=", option) for option in re.split(r"\s+(?=--)", text))
+    options = (each.strip() for each in _ONE_OPTION.findall(text))
+    return tuple(re.sub(r"^(--[^\s=]+)\s+", r"\1=", option) for option in options)
 
 
 def _requirement(text: str) -> tuple[str, ...]:
@@ -353,7 +356,8 @@ def load_settings(
 ) -> Settings:
     """An empty value leaves the choice to detection. What a manifest has `recorded` yields only to flags."""
     given = [(name, value, f"The manifest's {name}") for name, value, _ in _read_flags(recorded or {})]
-    return _settings(stated_settings(flags, config, given), _config_file(config))
+    settings = _settings(stated_settings(flags, config, given), _config_file(config))
+    return replace(settings, flags=frozenset(name for name, _, _ in _read_flags(flags)))
 
 
 def load_wheels(flags: Mapping[str, object], config: str | None = None) -> list[Settings]:

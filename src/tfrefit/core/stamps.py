@@ -61,7 +61,8 @@ def remembered_digest(subject: object, files: Sequence[Entry], digest: Callable[
     if known_stamp != stamp:
         value = digest()
         if stamp:
-            save_cached(memo, (stamp, value))
+            with suppress(OSError):  # The home may be another user's.
+                save_cached(memo, (stamp, value))
     return value
 
 

@@ -11,7 +11,7 @@ from tfrefit.core.documents import fingerprint
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import sha256_of
 from tfrefit.dependencies.model import Pin, Replacement
-from tfrefit.source.directories import tree_sha256
+from tfrefit.source.directories import content_sha256
 
 
 def replacement_at(name: str, path: Path) -> Replacement:
@@ -20,7 +20,7 @@ def replacement_at(name: str, path: Path) -> Replacement:
             f"The replacement for {name}, {path}, is not a directory or a file.",
             f"Write --replace {name}=PATH with a directory or an archive.",
         )
-    return Replacement(path.resolve(), tree_sha256(path) if path.is_dir() else sha256_of(path))
+    return Replacement(path.resolve(), content_sha256(path.resolve()))
 
 
 @dataclass(frozen=True)

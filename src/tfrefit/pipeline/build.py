@@ -15,9 +15,9 @@ from tfrefit.build.packing import make_wheel
 from tfrefit.build.plan import Plan
 from tfrefit.build.precompiling import remove_precompiled
 from tfrefit.build.progress import Monitor, monitoring, result_path
-from tfrefit.build.receipt import finished_wheel, save_receipt
+from tfrefit.build.receipt import finished_wheel, require_free_name
 from tfrefit.build.rehearsal import rehearsal_for
-from tfrefit.build.workspace import prepare_to_build
+from tfrefit.build.workspace import prepare_to_build, was_edited
 from tfrefit.core.checks import Check, Status, failures
 from tfrefit.core.console import say
 from tfrefit.core.documents import load_cached, save_cached
@@ -40,9 +40,7 @@ class _PreflightFailed(StepFailed):
 def _pack(plan: Plan) -> Path:
     # A package upgrade during a long build would leave objects of two toolchains.
     require_same_toolchain(plan)
-    wheel = make_wheel(plan)
-    save_receipt(plan, wheel)
-    return wheel
+    return make_wheel(plan)
 
 
 def _rehearse(plan: Plan, jobs: int) -> None:
@@ -111,6 +109,27 @@ def require_preflight(plan: Plan, jobs: int | None = None) -> None:
         _require_preflight(plan, jobs, monitor)
 
 
+def _compile(plan: Plan, jobs: int, monitor: Monitor) -> None:
+    """What someone edits during the hours of a build must not reach the wheel unrecorded."""
+
+    def run_bazel() -> None:
+        with monitor.following() as flags:
+            compile_all = partial(compile_targets, plan, jobs, Goal(flags=flags))
+            with_fallback(plan, partial(fetching, plan, compile_all))
+
+    monitor.begin("compiling")
+    run_bazel()
+    if was_edited(plan):
+        say("Files were changed during the build. Bazel runs again, on those of the plan.")
+        prepare_to_build(plan)
+        run_bazel()
+        if was_edited(plan):
+            raise StepFailed(
+                f"Something keeps changing the files in {plan.workspace} or its dependencies.",
+                "Stop it, and build again. To build with a change of your own, use --patch-dir.",
+            )
+
+
 def build(plan: Plan, jobs: int | None = None, *, skip_preflight: bool = False) -> Path:
     require_same_toolchain(plan)
     jobs = jobs_for(plan, jobs)
@@ -118,6 +137,7 @@ def build(plan: Plan, jobs: int | None = None, *, skip_preflight: bool = False) 
         if wheel := finished_wheel(plan):
             say("Nothing has changed since this wheel was built.")
             return wheel
+        require_free_name(plan)
         verb = "Rehearsing" if plan.rehearsal else "Building"
         say(f"{verb} {plan.recipe.tag} for {plan.recipe.local_version}")
         with monitoring(plan, "build") as monitor:
@@ -125,10 +145,7 @@ def build(plan: Plan, jobs: int | None = None, *, skip_preflight: bool = False) 
             # A rehearsal would fail as soon, for the same reasons.
             if not (skip_preflight or plan.rehearsal):
                 _require_preflight(plan, jobs, monitor)
-            monitor.begin("compiling")
-            with monitor.following() as flags:
-                compile_all = partial(compile_targets, plan, jobs, Goal(flags=flags))
-                with_fallback(plan, partial(fetching, plan, compile_all))
+            _compile(plan, jobs, monitor)
             monitor.begin("packing")
             remove_precompiled(plan)
             wheel = _pack(plan)

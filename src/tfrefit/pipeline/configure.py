@@ -8,16 +8,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from tfrefit.build.identity import toolchain_digest
+from tfrefit.build.identity import inherited_variables, toolchain_digest
 from tfrefit.build.packages import held_to
-from tfrefit.build.plan import Plan, places_of
+from tfrefit.build.plan import USER_RC, Plan, places_of
 from tfrefit.build.rehearsal import rehearsal_for
 from tfrefit.build.remote import address_problems
-from tfrefit.build.workspace import carry_own_options, configure_workspace
+from tfrefit.build.workspace import configure_workspace, remove_workspace
 from tfrefit.core.console import say, warn
 from tfrefit.core.errors import Problem, RefitError, Refusal
-from tfrefit.core.files import locked
+from tfrefit.core.files import discard, locked
 from tfrefit.core.home import home, refuse_cleanable
+from tfrefit.core.secrets import MASK
 from tfrefit.core.settings import Settings
 from tfrefit.core.versions import join_capabilities
 from tfrefit.dependencies.model import Supply
@@ -27,8 +28,16 @@ from tfrefit.machine.resolve import resolve
 from tfrefit.machine.snapshot import snapshot_for
 from tfrefit.pipeline.bundle import open_bundle
 from tfrefit.pipeline.dependencies import check_replacements, supply_of
-from tfrefit.pipeline.repeating import repeating, report_on_plan, report_on_recipe, restore_own_options
-from tfrefit.pipeline.state import earlier_plan, save_plan
+from tfrefit.pipeline.repeating import repeating, report_on_plan, report_on_recipe, require_same_inputs
+from tfrefit.pipeline.state import earlier_plan, save_plan, stored_plans
+from tfrefit.pipeline.user_rc import (
+    UserOptions,
+    parse_lines,
+    project_folder,
+    rc_lines,
+    unread_rc_files,
+    user_options,
+)
 from tfrefit.plan.bazelrc import render_bazelrc
 from tfrefit.plan.decide import decide, for_bazel
 from tfrefit.plan.model import Recipe
@@ -36,6 +45,7 @@ from tfrefit.plan.paths import check_paths
 from tfrefit.releases import known_tags, proof_of
 from tfrefit.source.addresses import is_local
 from tfrefit.source.bazel import obtain_bazel
+from tfrefit.source.directories import content_sha256
 from tfrefit.source.fetch import fetch, peek
 from tfrefit.source.model import Bazel, SourceTree
 from tfrefit.source.tree import Reader, reader
@@ -75,23 +85,37 @@ def _machine(settings: Settings) -> Machine:
     return machine
 
 
-def _recipe(machine: Machine, settings: Settings, read: Reader | None) -> Recipe:
-    problems = list(_own_problems(settings))
+def _user_options(settings: Settings, read: Reader | None, earlier: Manifest | None) -> UserOptions:
+    """A manifest holds all of its build's options, so today's .bazelrc.user adds none."""
+    folder = project_folder(settings.config, os.getcwd())
+    lines = rc_lines(folder, read)
+    if earlier:
+        recorded = "\n".join(line for line in earlier.own_options if MASK not in line)
+        lines = [*parse_lines(recorded, folder), *(line for line in lines if line[0] == "startup")]
+    return user_options(settings.bazel_options, lines, folder, read)
+
+
+def _recipe(machine: Machine, settings: Settings, read: Reader | None, earlier: Manifest | None) -> Recipe:
+    problems, options = list(_own_problems(settings)), _user_options(settings, read, earlier)
     try:
-        recipe = decide(machine, settings.request, read)
+        recipe = decide(machine, replace(settings.request, bazel_options=options.build), read)
     except Refusal as refusal:
         raise Refusal(refusal.cause, [*refusal.problems, *problems]) from refusal
     if problems:
         raise Refusal("This build cannot be configured:", problems)
-    return recipe
+    remedy = (
+        f"Give the options that you want with --bazel-option, or on a plain `build` line of {USER_RC} here."
+    )
+    unread = [*map(str, unread_rc_files()), *(f"build:{name} in {USER_RC}" for name in options.unread)]
+    return replace(recipe, warnings=(*recipe.warnings, *(f"{each} is not read. {remedy}" for each in unread)))
 
 
-def _source(machine: Machine, settings: Settings) -> SourceTree:
+def _source(machine: Machine, settings: Settings, earlier: Manifest | None) -> SourceTree:
     """Nothing is downloaded for a build that --dry-run would refuse."""
     if is_local(settings.source):
         return fetch(settings.tag, settings.source)
-    foreseen = _recipe(machine, settings, peek(settings.tag, settings.source))
-    tag = settings.tag if settings.source else foreseen.tag
+    expected = _recipe(machine, settings, peek(settings.tag, settings.source), earlier)
+    tag = settings.tag if settings.source else expected.tag
     return fetch(tag, settings.source, mirror=settings.source_mirror, known_tags=known_tags())
 
 
@@ -119,18 +143,18 @@ def _announce(recipe: Recipe) -> None:
         warn(f"Open risk: {warning}" if warning in recipe.doubts else warning)
 
 
-def foresee(settings: Settings) -> Recipe:
-    """What `configure` would decide. Downloads and writes nothing."""
+def dry_run_recipe(settings: Settings, read: Reader | None, earlier: Manifest | None = None) -> Recipe:
+    """What `configure` would decide, with `read` from `peek`. Downloads and writes nothing."""
     if settings.offline:
         raise RefitError(
             "--dry-run writes nothing, so it cannot unpack a bundle.", "Leave out one of the two."
         )
-    return _recipe(_machine(settings), settings, peek(settings.tag, settings.source))
+    return _recipe(_machine(settings), settings, read, earlier)
 
 
 def preview(settings: Settings, earlier: Manifest | None = None) -> str:
     """The rc that `configure` would write."""
-    recipe = foresee(settings)
+    recipe = dry_run_recipe(settings, peek(settings.tag, settings.source), earlier)
     _announce(recipe)
     if earlier:
         report_on_recipe(recipe, earlier)
@@ -158,6 +182,17 @@ def _origins(settings: Settings, recipe: Recipe, supply: Supply) -> Origins:
     )
 
 
+def _free_earlier_edition(earlier: Plan, plan: Plan) -> None:
+    """Each edit of a --source directory gives a new copy and workspace, and the old ones serve nobody."""
+    if earlier.source.origin != plan.source.origin or earlier.source.sha256 == plan.source.sha256:
+        return
+    if all(other.source.sha256 != earlier.source.sha256 for other in stored_plans()) and remove_workspace(
+        earlier
+    ):
+        with locked(earlier.source.path):
+            discard(earlier.source.path)
+
+
 def configure(settings: Settings, earlier: Manifest | None = None) -> Plan:
     """`earlier` describes a build that this one is to repeat."""
     refuse_cleanable(settings.out, "--out")
@@ -165,8 +200,8 @@ def configure(settings: Settings, earlier: Manifest | None = None) -> Plan:
     settings = bundle.applied_to(settings) if bundle else settings
     supply = supply_of(settings)
     machine = _machine(settings)
-    source = _source(machine, settings)
-    recipe = _recipe(machine, settings, reader(source.path))
+    source = _source(machine, settings, earlier)
+    recipe = _recipe(machine, settings, reader(source.path), earlier)
     if bundle:
         bundle.require_fit(recipe)
         recipe = held_to(recipe, bundle.index.installed_packages, asked=bundle.index.build_packages)
@@ -177,13 +212,14 @@ def configure(settings: Settings, earlier: Manifest | None = None) -> Plan:
     if not settings.rehearse:
         recipe = for_bazel(recipe, settings.request, bazel.version, reader(source.path))
     _announce(recipe)
+    rules = _absolute(settings.rules)
     plan = Plan(
         recipe=recipe,
         source=source,
         bazel=bazel,
         toolchain_digest=toolchain_digest(recipe),
         rehearsal=settings.rehearse,
-        rules=_absolute(settings.rules),
+        rules=rules,
         headers=_absolute(settings.headers),
         output_root=_absolute(settings.output_root) or recipe.output_root,
         remote_cache=settings.remote_cache,
@@ -194,18 +230,25 @@ def configure(settings: Settings, earlier: Manifest | None = None) -> Plan:
         supply=supply,
         no_patches=not settings.patches,
         speedups=settings.speedups,
+        startup_options=_user_options(settings, reader(source.path), earlier).startup,
+        rules_sha256=content_sha256(Path(rules))
+        if settings.rehearse and rules and os.path.isdir(rules)
+        else None,
+        inherited=inherited_variables(recipe),
         origins=_origins(settings, recipe, supply),
     )
     plan = repeating(plan, earlier) if earlier else plan
     if plan.rehearsal and not rehearsal_for(plan):
         raise RefitError(f"{source.origin} lacks the files that a rehearsal builds.", "Leave out --rehearse.")
+    if earlier:
+        require_same_inputs(plan, earlier, settings.flags)
     with locked(plan.work):
         configure_workspace(plan)
-        if earlier:
-            restore_own_options(plan, earlier)
-        carry_own_options(plan if earlier else earlier_plan() or plan, plan)
         check_replacements(plan)
     if earlier:
         report_on_plan(plan, earlier)
+    superseded = None if settings.entry else earlier_plan()
     save_plan(plan, settings)
+    if superseded:
+        _free_earlier_edition(superseded, plan)
     return plan

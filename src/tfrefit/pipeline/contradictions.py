@@ -1,26 +1,22 @@
-"""Holds the settings of the moment against a plan that was made earlier."""
+"""Stops a task whose settings or input files have changed since `configure`."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
 
-from tfrefit.build.plan import Plan
+from tfrefit.build.plan import USER_RC, Plan
 from tfrefit.core.console import warn
 from tfrefit.core.documents import fingerprint, to_json
-from tfrefit.core.errors import Problem, RefitError, Refusal
+from tfrefit.core.errors import Problem, Refusal
 from tfrefit.core.secrets import redact
 from tfrefit.core.settings import PATHS_OR_NAMES, REPEATABLE, Settings, Stated, anchored, stated_settings
-from tfrefit.core.versions import short
-from tfrefit.machine.choose import matching, wants_installed
-from tfrefit.machine.model import Machine
-from tfrefit.machine.pythons import find_python
 from tfrefit.patching.catalogue import digest_of_cures
-from tfrefit.plan.compilers import is_named
-from tfrefit.releases import version_of_tag
+from tfrefit.pipeline.user_rc import project_folder, rc_lines
+from tfrefit.source.directories import content_sha256
+from tfrefit.source.tree import reader
 
 # Each task takes these as it finds them, or they mattered only to downloads that are done.
 _FREE = ("jobs", "distdir", "git_mirror", "source_mirror", "bazel_mirror")
@@ -37,6 +33,7 @@ class Configured:
     patch_dir: str | None = None
     patch_digest: str | None = None
     from_file: tuple[tuple[str, str], ...] = ()  # What it took from the config file, as `_items` gives it.
+    rc_options: str | None = None  # A digest of what .bazelrc.user came to.
 
 
 def _mark(name: str, value: object, *, is_variable: bool | None = None) -> str:
@@ -62,70 +59,27 @@ def _taken_from_file(stated: Sequence[Stated], settings: Settings) -> Iterator[t
             yield from (key for item, key in _items(each) if item in taken)
 
 
-def record_of(settings: Settings) -> Configured:
+def _digest_of_rc(plan: Plan, folder: Path) -> str:
+    return fingerprint(rc_lines(folder, reader(plan.source.path)))
+
+
+def record_of(settings: Settings, plan: Plan) -> Configured:
     stated = [each for each in stated_settings({}, settings.config) if each.value is not None]
     marks = {_mark(each.name, each.value, is_variable=each.is_variable) for each in stated}
-    marks |= {_mark(name, value) for name, value in vars(settings).items() if value}
+    marks |= {_mark(name, value) for name, value in vars(settings).items() if value and name != "flags"}
     config = os.path.abspath(settings.config) if settings.config else None
     patch_dir = settings.request.patch_dir if settings.patches else None
     digest = digest_of_cures(patch_dir) if patch_dir else None
     from_file = tuple(_taken_from_file(stated, settings))
-    return Configured(os.getcwd(), config, tuple(sorted(marks)), patch_dir, digest, from_file)
-
-
-def _same_place(path: str, planned: object) -> bool:
-    return planned is not None and os.path.realpath(path) == os.path.realpath(str(planned))
-
-
-def _has_install(plan: Plan, name: str, wanted: str) -> bool:
-    install = getattr(plan.recipe, name)
-    if name in ("nccl", "tensorrt") and not (install and wants_installed(wanted)):
-        return not install and not wants_installed(wanted)
-    return _same_place(wanted, install.root) or bool(matching(Machine("", plan.recipe.os), [install], wanted))
-
-
-def _has_python(plan: Plan, wanted: str) -> bool:
-    planned = plan.recipe.python
-    if wanted in (planned.path, short(planned.version)):
-        return True
-    with suppress(RefitError):
-        found = find_python(wanted)
-        return found is not None and found.path == planned.path
-    return False
-
-
-def _has_replacements(plan: Plan, wanted: tuple[str, ...]) -> bool:
-    paths = {name: each.path for name, each in plan.supply.replacements.items()}
-    pairs = (each.split("=", 1) for each in wanted)
-    return all(_same_place(path, paths.get(name)) for name, path in pairs)
-
-
-def _has(plan: Plan, name: str, value: Any) -> bool | None:
-    """Whether the plan does what a setting asks. None where the plan does not show it."""
-    recipe = plan.recipe
-    is_patched = bool(recipe.patches or recipe.cures)
-    tests: dict[tuple[str, ...], Callable[[], bool | None]] = {
-        ("tag",): lambda: version_of_tag(value) == recipe.version,
-        ("cuda", "cudnn", "nccl", "tensorrt"): lambda: _has_install(plan, name, value),
-        ("python",): lambda: _has_python(plan, value),
-        ("compiler",): lambda: is_named(recipe.compiler, value, recipe.os),
-        ("compute", "cuda_compiler", "cpu_flags", "xla", "without", "system_libs"): lambda: (
-            value == getattr(recipe, name)
-        ),
-        ("bazel_options", "build_packages"): lambda: set(value) <= set(getattr(recipe, name)),
-        ("rehearse",): lambda: value == plan.rehearsal,
-        ("speedups",): lambda: value == plan.speedups,
-        ("force",): lambda: value or not recipe.forced,
-        ("patches",): lambda: (is_patched or None) if value else not is_patched,
-        ("replace",): lambda: _has_replacements(plan, value),
-        ("remote_cache", "remote_executor"): lambda: value == getattr(plan, name),
-        ("out", "output_root"): lambda: _same_place(value, getattr(plan, name)),
-        # A bundle or an installer leaves these elsewhere than where they were named.
-        ("rules", "headers"): lambda: _same_place(value, getattr(plan, name)) or None,
-        ("source",): lambda: _same_place(value, plan.source.origin) or None,
-        ("bazel",): lambda: _same_place(value, plan.bazel.path) or None,
-    }
-    return next((test() for names, test in tests.items() if name in names), None)
+    return Configured(
+        os.getcwd(),
+        config,
+        tuple(sorted(marks)),
+        patch_dir,
+        digest,
+        from_file,
+        _digest_of_rc(plan, project_folder(config, os.getcwd())),
+    )
 
 
 def _in_force(config: str | None) -> Iterator[Stated]:
@@ -169,20 +123,39 @@ def _removals(configured: Configured | None) -> Iterator[Problem]:
         )
 
 
+def _changed_files(plan: Plan, configured: Configured | None) -> Iterator[str]:
+    """An input that is gone is no change: the plan has its own copy, or fails for the lack of one."""
+    local = {
+        f"The replacement {each.path}": (each.path, each.sha256) for each in plan.supply.replacements.values()
+    }
+    if os.path.isabs(plan.source.origin) and not plan.offline and not plan.repeats:
+        local[f"The source {plan.source.origin}"] = (Path(plan.source.origin), plan.source.sha256)
+    if plan.rules and plan.rules_sha256:
+        local[f"The rules directory {plan.rules}"] = (Path(plan.rules), plan.rules_sha256)
+    yield from (
+        name for name, (path, sha256) in local.items() if path.exists() and content_sha256(path) != sha256
+    )
+    if not configured:
+        return
+    folder = configured.patch_dir
+    if folder and os.path.isdir(folder) and digest_of_cures(folder) != configured.patch_digest:
+        yield f"The patch directory {folder}"
+    project = project_folder(configured.config, configured.directory)
+    if configured.rc_options and project.is_dir() and _digest_of_rc(plan, project) != configured.rc_options:
+        yield f"{project / USER_RC}, or a file that it imports,"
+
+
 def require_agreement(plan: Plan, configured: Configured | None) -> None:
-    """A setting that `configure` saw has had its turn. Any other must be one that the plan fulfils."""
+    """Refuses if a setting or an input has changed since `configure`."""
     problems = list(_removals(configured))
     for stated in _in_force(_config_of(configured)):
-        if (configured and not _is_new(stated, configured)) or (has := _has(plan, stated.name, stated.value)):
-            continue
-        if configured or (stated.is_variable and has is False):
-            cause = f"{stated.origin} asks for something that the plan does not have."
-            problems.append(Problem(cause, f"{_AGAIN} to plan with it, or take the setting back."))
-        else:  # The first release kept no record, so a flag may have overruled this one.
+        if not configured:  # The first release kept no record, so a flag may have overruled this one.
             warn(f"{stated.origin} may differ from the stored plan, which is followed. {_AGAIN} to be sure.")
-    folder = configured.patch_dir if configured else None
-    if configured and folder and os.path.isdir(folder) and digest_of_cures(folder) != configured.patch_digest:
-        problems.append(Problem(f"The patches in {folder} have changed since `configure`.", f"{_AGAIN}."))
+        elif _is_new(stated, configured):
+            cause = f"{stated.origin} is not what `configure` was told."
+            problems.append(Problem(cause, f"{_AGAIN} to plan with it, or take the setting back."))
+    changed = _changed_files(plan, configured)
+    problems += [Problem(f"{name} has changed since `configure`.", f"{_AGAIN}.") for name in changed]
     if problems:
         name = f"{plan.recipe.version}+{plan.recipe.local_version}"
         raise Refusal(f"The settings no longer match the plan for {name}:", problems)

@@ -72,11 +72,12 @@ def _choices(earlier: Manifest, usual: Settings) -> dict[str, object]:
     """A list that starts with "" takes the place of what the file and the variables say."""
     ours = profile_from_tables(version_of_tag(earlier.tag), earlier.os).build_packages
     theirs = [each for each in earlier.build_packages if each not in ours]
+    chosen = earlier.chosen_cpu_flags
     return {
         "tag": earlier.tag,
         "rehearse": earlier.rehearsal,
         "compute": list(map(str, earlier.capabilities)),
-        "cpu_flags": list(earlier.cpu_flags or ["none"]),
+        "cpu_flags": list((earlier.cpu_flags if chosen is None else chosen) or ["none"]),
         "cuda_compiler": earlier.cuda_compiler,
         "xla": earlier.xla,
         "force": earlier.forced,

@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from tfrefit.build.manifest import facts_of, manifest_of
 from tfrefit.build.packages import held_to
-from tfrefit.build.plan import USER_RC, Plan
+from tfrefit.build.plan import Plan
 from tfrefit.core.console import say, warn
-from tfrefit.core.files import write_file
-from tfrefit.core.secrets import MASK
+from tfrefit.core.errors import Problem, Refusal
+from tfrefit.core.request import flag_of
 from tfrefit.core.versions import short
+from tfrefit.patching.catalogue import shipped_cures
 from tfrefit.plan.model import Recipe
 from tfrefit.wheel.differences import differences
 from tfrefit.wheel.manifest import Manifest
 
-_WAYS_BACK = {
-    "patches": "--patch-dir",
-    "cures": "--patch-dir",
-    "replaced": "--replace NAME=PATH",
-    "source_sha256": "--source",
-    "python": "--python",
-    "cuda": "--cuda",
-    "cudnn": "--cudnn",
-    "compiler": "--compiler",
-    "bazel": "--bazel",
+# A manifest's field -> the flags that ask for a difference in it. The first is the way back.
+_ASKED_BY = {
+    "cures": ("patch_dir", "patches", "tag", "offline"),
+    "replaced": ("replace", "offline"),
+    "source_sha256": ("source", "tag", "offline"),
+    "python": ("python",),
+    "cuda": ("cuda",),
+    "cudnn": ("cudnn", "cuda"),
+    "nccl": ("nccl",),
+    "tensorrt": ("tensorrt",),
+    "compiler": ("compiler", "cuda", "cuda_compiler"),
+    "bazel": ("bazel", "tag", "source", "offline"),
 }
+_ASKED_BY["patches"] = _ASKED_BY["cures"]
 
 
 def repeating(plan: Plan, earlier: Manifest) -> Plan:
@@ -38,11 +43,22 @@ def repeating(plan: Plan, earlier: Manifest) -> Plan:
     return replace(plan, recipe=recipe, source=source, repeats=repeats)
 
 
-def restore_own_options(plan: Plan, earlier: Manifest) -> None:
-    """A file that is there may serve another plan too, so it stays, and shows as a difference."""
-    lines = [line for line in earlier.own_options if MASK not in line]
-    if lines and not plan.own_options:
-        write_file(plan.workspace / USER_RC, "".join(f"{line}\n" for line in lines))
+def require_same_inputs(plan: Plan, earlier: Manifest, flags: Collection[str]) -> None:
+    """Refuses another toolchain, source or replacement than the earlier one, unless a flag asked for it."""
+    now = manifest_of(plan)
+    found = differences(earlier, now)
+    if not (earlier.patches.keys() | earlier.cures.keys()) - now.cures.keys() - shipped_cures().keys():
+        # tf-refit's own follow from the rest.
+        found = {name: text for name, text in found.items() if name not in ("cures", "patches")}
+    problems = [
+        Problem(
+            found[name], f"Name the earlier one with {flag_of(asked_by[0])}, or name this one to accept it."
+        )
+        for name, asked_by in _ASKED_BY.items()
+        if name in found and set(flags).isdisjoint(asked_by)
+    ]
+    if problems:
+        raise Refusal("This build would not be the earlier one:", problems)
 
 
 def _report(earlier: Manifest, now: Manifest) -> None:
@@ -50,7 +66,7 @@ def _report(earlier: Manifest, now: Manifest) -> None:
         say("Nothing differs from the earlier build.")
         return
     lines = ["This build differs from the earlier one:", *(f"- {each}" for each in found.values())]
-    if flags := dict.fromkeys(_WAYS_BACK[name] for name in found if name in _WAYS_BACK):
+    if flags := dict.fromkeys(flag_of(_ASKED_BY[name][0]) for name in found if name in _ASKED_BY):
         lines.append(f"If you have what the earlier one used, name it with {', '.join(flags)}.")
     warn("\n".join(lines))
 

@@ -60,7 +60,7 @@ def open_shell(plan: Plan) -> int:
     """It holds no lock while it is open: Bazel's own keeps two builds apart."""
     require_same_toolchain(plan)
     require_same_bazel(plan)
-    journal = read_journal(plan.decisions)
+    journal = read_journal(plan.digest)
     is_building = journal and journal.is_running and journal.phase != "preparing"
     with nullcontext() if is_building else locked(plan.work):
         if is_building:

@@ -9,16 +9,26 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from tfrefit.build.plan import Plan
+from tfrefit.build.identity import digest_with, inherited_variables, nvidia_folders, toolchain_digest
+from tfrefit.build.plan import PLAN_FORMAT, Plan
 from tfrefit.build.receipt import finished_wheel
+from tfrefit.build.workspace import refuse_options_in
 from tfrefit.core.console import say
-from tfrefit.core.documents import fingerprint, load_document, save_document, to_json
+from tfrefit.core.documents import (
+    fingerprint,
+    load_cached,
+    load_document,
+    save_cached,
+    save_document,
+    to_json,
+)
 from tfrefit.core.errors import RefitError
 from tfrefit.core.home import Area
 from tfrefit.core.secrets import redact
 from tfrefit.core.settings import Entry, Settings
 from tfrefit.pipeline.contradictions import Configured, record_of, require_agreement
 
+_FORMAT_1_HEADERS = ("cu*.h", "crt/*.h", "nccl.h", "NvInfer*.h")
 # `configure build test` must keep to one plan, even if another process configures in between.
 _taken: dict[Path, Sequence[Plan]] = {}
 
@@ -36,6 +46,7 @@ class StoredEntry:
 class Stored(Plan):
     configured: Configured | None = None  # The first release did not record it.
     entry: StoredEntry | None = None
+    former_workspace: Path | None = None  # Of a plan of format 1, whose options may lie there.
 
     @property
     def plan(self) -> Plan:
@@ -64,8 +75,30 @@ def _latest_file() -> Path:
     return Area.STATE.path / "plan.json"
 
 
-def _read(path: Path) -> Stored:
-    return load_document(path, Stored, "plan", "Run `tf-refit configure` again.")
+def _batch_file() -> Path:
+    return Area.STATE.path / "batches" / _own_file().name
+
+
+def _from_format_1(stored: Stored) -> Stored:
+    """Its digest of the toolchain covered fewer headers. If that still holds, today's takes its place."""
+    recipe, digest = stored.recipe, stored.toolchain_digest
+    folders = map(Path, nvidia_folders(recipe))
+    headers = sorted(file for folder in folders for names in _FORMAT_1_HEADERS for file in folder.glob(names))
+    with suppress(RefitError):
+        if digest_with([file for file in headers if file.is_file()], recipe) == digest:
+            digest = toolchain_digest(recipe)
+    return replace(
+        stored,
+        toolchain_digest=digest,
+        inherited=inherited_variables(recipe),
+        format=PLAN_FORMAT,
+        former_workspace=stored.workspace,
+    )
+
+
+def _read(path: Path, remedy: str = "Run `tf-refit configure` again.") -> Stored:
+    stored = load_document(path, Stored, "plan", remedy, newest=PLAN_FORMAT)
+    return _from_format_1(stored) if stored.format == 1 else stored
 
 
 def _load() -> tuple[Plan, Configured | None]:
@@ -74,6 +107,8 @@ def _load() -> tuple[Plan, Configured | None]:
     if not path.exists():
         raise RefitError("Nothing is configured yet.", "Run `tf-refit configure` first.")
     stored = _read(path)
+    if stored.former_workspace:
+        refuse_options_in(stored.former_workspace)
     return stored.plan, stored.configured
 
 
@@ -88,18 +123,25 @@ def stored_plans() -> list[Stored]:
 
 
 def save_plan(plan: Plan, settings: Settings) -> None:
-    stored = Stored(**_parts(plan), configured=record_of(settings))
+    stored = Stored(**_parts(plan), configured=record_of(settings, plan))
     if settings.entry:
         path, entry = _slot(settings.entry, rehearse=settings.rehearse)
-        save_document(path, replace(stored, entry=entry))
+        save_document(path, replace(stored, entry=entry), private=True)  # An option may hold a secret.
         return
     for path in (_own_file(), _latest_file()):
-        save_document(path, stored)
-    hand_on([plan])
+        save_document(path, stored, private=True)
+    _batch_file().unlink(missing_ok=True)
+    set_current_plans([plan])
 
 
-def hand_on(plans: Sequence[Plan]) -> None:
-    """To the tasks that follow in this command."""
+def remember_batch(wheels: Sequence[Settings]) -> None:
+    """Makes all these the wheels of this directory, until `configure` is run here."""
+    slots = [_slot(each.entry, rehearse=each.rehearse)[0] for each in wheels if each.entry]
+    save_cached(_batch_file(), slots)
+
+
+def set_current_plans(plans: Sequence[Plan]) -> None:
+    """Sets the plans for the tasks that follow in this command."""
     _taken[_own_file()] = plans
 
 
@@ -110,7 +152,7 @@ def plan_of_wheel(settings: Settings) -> Plan:
     again = "Run `tf-refit batch` without --test-only, with this file and this TFREFIT_HOME."
     if not path.exists():
         raise RefitError(f"It has not been configured{' as a rehearsal' * settings.rehearse}.", again)
-    stored = load_document(path, Stored, "plan", again)
+    stored = _read(path, again)
     if stored.entry != entry:
         raise RefitError(f"{entry.config} now asks for another wheel than was configured.", again)
     return stored.plan
@@ -144,7 +186,7 @@ def _current_plans() -> Sequence[Plan]:
             whose = f"in {configured.directory}" if configured else "by an earlier version of tf-refit"
             say(f"No plan is this directory's own. Taking the latest: {plan.recipe.tag}, configured {whose}.")
         require_agreement(plan, configured)
-        hand_on([plan])
+        set_current_plans([plan])
     if not _taken[_own_file()]:
         raise RefitError("`batch --dry-run` leaves no plan for the next task.", "Leave out --dry-run.")
     return _taken[_own_file()]
@@ -177,5 +219,8 @@ def last_wheel() -> Path:
 
 
 def last_wheels() -> list[Path]:
-    """The same, but all those of a `batch` before this task."""
-    return [_wheel_of(plan) for plan in _current_plans()] if _is_configured() else [last_wheel()]
+    """The wheels of this directory's last `batch` or `configure`, and never another directory's."""
+    if _own_file() not in _taken and (slots := load_cached(_batch_file(), list[Path])):
+        return [_wheel_of(_read(slot).plan if slot.exists() else None) for slot in slots]
+    is_ours = _own_file() in _taken or earlier_plan()
+    return [_wheel_of(plan) for plan in _current_plans()] if is_ours else [_wheel_of(None)]

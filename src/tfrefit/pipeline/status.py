@@ -83,9 +83,9 @@ def _of_plan(stored: Stored, journal: Journal | None) -> Build:
 
 def overview() -> Overview:
     journals, plans = all_journals(), stored_plans()
-    builds = [_of_plan(stored, journals.get(stored.decisions)) for stored in plans]
+    builds = [_of_plan(stored, journals.get(stored.digest)) for stored in plans]
     # A directory may be configured anew while its last build is still running.
-    planned = {stored.decisions for stored in plans}
+    planned = {stored.digest for stored in plans}
     builds += [_as_recorded(each) for key, each in journals.items() if key not in planned and each.is_running]
     return Overview(str(home()), tuple(sorted(builds, key=lambda build: build.state != "running")))
 

@@ -18,7 +18,7 @@ from tfrefit.patching.model import Combination, Cure, Patch
 from tfrefit.plan import layout, options, remarks, windows
 from tfrefit.plan.choice import judge
 from tfrefit.plan.eras import Profile
-from tfrefit.plan.hardware import cpu_level
+from tfrefit.plan.hardware import cpu_level, cpu_needs
 from tfrefit.plan.model import Recipe, Verdict
 from tfrefit.plan.paths import SYSTEM_PATH, forward_slashes
 from tfrefit.plan.requirements import OLDEST_FOR_XLA
@@ -41,7 +41,9 @@ def _local_version(toolchain: Toolchain, found: Assessment, request: Request, *,
         f"cu{toolchain.cuda.version.major}{toolchain.cuda.version.minor}",
         f"cudnn{digits(toolchain.cudnn.version)}",
         "sm" + ".".join(capability.digits for capability in found.capabilities),
-        cpu_level(found.cpu_flags) if toolchain.machine.arch == "x86_64" else "",
+        cpu_level(cpu_needs(toolchain.machine, found.cpu_flags, request.bazel_options))
+        if toolchain.machine.arch == "x86_64"
+        else "",
         f"nccl{toolchain.nccl.version.major}" if toolchain.nccl else "",
         f"trt{toolchain.tensorrt.version.major}" if toolchain.tensorrt else "",
         "noxla" if xla_left_out else "",
@@ -96,6 +98,7 @@ def recipe_of(found: Assessment, request: Request) -> Recipe:
     links, merges = layout.plan_links(cuda, (cudnn, toolchain.nccl), traits, profile.os)
     notes = found.notes + remarks.on_release(machine, request, profile)
     cures = found.cures if request.patches else ()
+    needs = cpu_needs(machine, found.cpu_flags, request.bazel_options)
     return Recipe(
         tag=tag_of(profile.version),
         version=profile.version,
@@ -116,6 +119,8 @@ def recipe_of(found: Assessment, request: Request) -> Recipe:
         tensorrt=toolchain.tensorrt,
         xla=xla,
         cpu_flags=found.cpu_flags,
+        cpu_needs=needs if needs != found.cpu_flags else (),
+        cures_left_out=() if request.patches else tuple(cure.name for cure in found.cures),
         glibc=machine.glibc,
         patches=_tree_patches(cures),
         build_packages=options.build_packages(profile, request),
@@ -161,7 +166,10 @@ def for_bazel(recipe: Recipe, request: Request, bazel: Version, read: Reader) ->
     needed = select_cures(replace(combination, bazel=bazel), request.patch_dir)
     cures = [cure for cure in needed if cure not in always and (cure.dependency or has_work(cure, read))]
     if not request.patches:
-        return replace(recipe, warnings=(*recipe.warnings, *map(left_uncured, cures)))
+        left_out = (*recipe.cures_left_out, *(cure.name for cure in cures))
+        return replace(
+            recipe, warnings=(*recipe.warnings, *map(left_uncured, cures)), cures_left_out=left_out
+        )
     return replace(
         recipe,
         cures=(*recipe.cures, *cures),

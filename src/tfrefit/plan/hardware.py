@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from packaging.version import Version
@@ -33,6 +34,7 @@ class _Flag:
 class _Cpu:
     flag: Mapping[str, _Flag]
     level: Mapping[str, frozenset[str]]
+    option: Mapping[str, tuple[str, ...]]
 
 
 def _cpu() -> _Cpu:
@@ -143,6 +145,22 @@ def choose_cpu_flags(machine: Machine, request: Request) -> tuple[tuple[str, ...
                 f"Leave {name} out of --cpu-flags, or build on a machine that has it.",
             )
     return tuple(sorted(set(request.cpu_flags) & set(known))), notes
+
+
+def cpu_needs(machine: Machine, flags: tuple[str, ...], options: Iterable[str]) -> tuple[str, ...]:
+    """What a CPU must have for code that is compiled with these flags and Bazel options."""
+    table, needs = _cpu(), set(flags)
+    for option in options if machine.arch == "x86_64" else ():
+        if option.startswith("--host_"):  # Those programs are not in the wheel.
+            continue
+        words = re.split(r"[=,@\s]", option)
+        needs.update(name for name, flag in table.flag.items() if flag.gcc in words or flag.msvc in words)
+        listed = [names for pattern, names in table.option.items() if re.search(pattern, option)]
+        needs.update(*listed)
+        if not listed and re.search("-march=|native_arch", option):
+            # The build runs what it compiles, so the builder has all that this processor's name stands for.
+            needs.update(table.flag.keys() & (machine.cpu_flags or table.flag))
+    return tuple(sorted(needs))
 
 
 def cpu_options(flags: tuple[str, ...], os: OperatingSystem) -> list[str]:

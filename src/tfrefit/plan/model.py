@@ -117,6 +117,8 @@ class Recipe:
     doubts: tuple[str, ...] = ()  # Those of the warnings that are open risks.
     gpus: tuple[Capability, ...] = ()  # Those asked for, where one is newer than the toolkit.
     pinned_packages: tuple[str, ...] = ()  # The versions of build_packages that an earlier build had.
+    cpu_needs: tuple[str, ...] = ()  # cpu_flags and those that the user's options bring, if they bring any.
+    cures_left_out: tuple[str, ...] = ()  # The names of those that --no-patches did without.
 
     @property
     def compute(self) -> tuple[Capability, ...]:

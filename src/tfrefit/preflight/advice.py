@@ -6,10 +6,7 @@ from pathlib import Path
 
 from tfrefit.build.plan import Plan
 from tfrefit.explain.model import Explanation
-from tfrefit.patching.catalogue import select_cures
-from tfrefit.patching.model import Combination
 from tfrefit.plan.limits import known_breaks
-from tfrefit.plan.options import circumstances
 
 _LINES_SHOWN = 3
 
@@ -24,22 +21,10 @@ def describe_failure(plan: Plan, explanation: Explanation, log: Path, output: st
         causes.append(f"It stops {len(explanation.targets)} targets.")
     steps = [explanation.fix]
 
-    present = circumstances(recipe.bazel_options, recipe.system_libs, has_nccl=bool(recipe.nccl))
-    combination = Combination(
-        recipe.version,
-        recipe.os,
-        recipe.cuda.version,
-        recipe.cudnn.version,
-        recipe.compiler,
-        present,
-        recipe.glibc,
-    )
-    applied = {each.name for each in recipe.patches} | {each.name for each in recipe.cures}
-    left_out = [cure.name for cure in select_cures(combination, None) if cure.name not in applied]
     if breaks := known_breaks(recipe):
         causes += [problem.cause for problem in breaks]
         steps = [problem.next_step for problem in breaks]
-    elif left_out:
-        steps.insert(0, f"Configure with the patches that were left out: {', '.join(left_out)}.")
+    elif recipe.cures_left_out:
+        steps.insert(0, f"Configure with the patches that were left out: {', '.join(recipe.cures_left_out)}.")
     evidence = [f"| {line}" for line in lines]
     return "\n".join([causes[0], *evidence, *causes[1:], *(f"next: {step}" for step in steps), f"log: {log}"])

@@ -66,7 +66,7 @@ def check_generated(plan: Plan) -> list[Check]:
         ]
     if wrong := [fact for fact in found if not _agrees(fact, planned[fact], found[fact])]:
         lines = [f"The rules took {fact} {found[fact]}, and the plan has {planned[fact]}." for fact in wrong]
-        places = "--bazel-option, .bazelrc.user, the source's .bazelrc, ~/.bazelrc and /etc/bazel.bazelrc"
+        places = "--bazel-option, .bazelrc.user and the source's .bazelrc"
         return [
             Check(
                 GENERATED,

@@ -41,14 +41,14 @@ class Journal:
         return self.host != socket.gethostname() or is_locked(Area.WORK.path / self.workspace)
 
 
-def journal_path(decisions: str) -> Path:
-    return Area.STATE.path / "runs" / f"{decisions}.json"
+def journal_path(digest: str) -> Path:
+    return Area.STATE.path / "runs" / f"{digest}.json"
 
 
-def read_journal(decisions: str) -> Journal | None:
-    return load_cached(journal_path(decisions), Journal)
+def read_journal(digest: str) -> Journal | None:
+    return load_cached(journal_path(digest), Journal)
 
 
 def all_journals() -> dict[str, Journal]:
     found = {path.stem: read_journal(path.stem) for path in journal_path("").parent.glob("*.json")}
-    return {decisions: journal for decisions, journal in found.items() if journal}
+    return {digest: journal for digest, journal in found.items() if journal}

@@ -14,7 +14,7 @@ from pathlib import Path
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import MIB
 from tfrefit.core.home import home
-from tfrefit.core.stamps import Entry
+from tfrefit.core.stamps import Entry, remembered_digest, remembered_sha256
 from tfrefit.source.limits import Tally
 
 _CONFIGURE_OUTPUT = (".tf_configure.bazelrc", "tools/python_bin_path.sh", "tensorflow/tools/git/gen")
@@ -85,6 +85,13 @@ def tree_sha256(directory: Path) -> str:
                 digest.update(block)
         whole.update(kind + os.fsencode(name) + b"\0" + digest.digest())
     return whole.hexdigest()
+
+
+def content_sha256(path: Path) -> str:
+    """Hashes a file or a directory's source files, and remembers the result until one of them changes."""
+    if not path.is_dir():
+        return remembered_sha256(path)
+    return remembered_digest(path, entries(path, checkout=True), lambda: tree_sha256(path))
 
 
 class TreeWriter:

@@ -14,12 +14,11 @@ from tfrefit.core.documents import fingerprint
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import human_size, locked, remove_tree, sha256_of
 from tfrefit.core.home import Area
-from tfrefit.core.stamps import remembered_digest
 from tfrefit.releases import near_tags, tag_of, version_of_tag
 from tfrefit.source import git, limits
 from tfrefit.source.addresses import local_path, shown, source_urls, without_credentials
 from tfrefit.source.archives import extract
-from tfrefit.source.directories import copy_checkout, entries, tree_sha256
+from tfrefit.source.directories import content_sha256, copy_checkout, tree_sha256
 from tfrefit.source.download import WrongHash, download
 from tfrefit.source.model import SourceTree
 from tfrefit.source.records import Record, changed_since_first_use, load_record, record_path, save_record
@@ -69,7 +68,7 @@ def _from_archive(tag: str | None, archive: Path, sha256: str, origin: str) -> S
 
 def _from_directory(tag: str | None, directory: Path) -> SourceTree:
     _check_tag(tag, tree_version(reader(directory), directory), directory)
-    sha256 = remembered_digest(directory, entries(directory, checkout=True), lambda: tree_sha256(directory))
+    sha256 = content_sha256(directory)
 
     def fill(draft: Path) -> None:
         say(f"Copying {directory}")

@@ -39,7 +39,7 @@ def batch(
     from tfrefit.core.checks import Status
     from tfrefit.core.deadline import parse_minutes, time_limit
     from tfrefit.core.errors import RefitError
-    from tfrefit.pipeline.state import hand_on
+    from tfrefit.pipeline.state import remember_batch, set_current_plans
 
     if dry_run + configure_only + test_only > 1:
         raise RefitError(
@@ -55,10 +55,11 @@ def batch(
             if test_only:
                 run.test_as_built(require_gpu=require_gpu)
             elif not dry_run:
+                remember_batch([each.settings for each in wheels])
                 run.configure()
                 if not configure_only:
                     run.build_and_test(require_gpu=require_gpu)
         finally:
             print_batch(run, as_json=json)
-    hand_on(list(run.plans.values()))
+    set_current_plans(list(run.plans.values()))
     return not run.count(Status.FAILED)

@@ -11,14 +11,12 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from tfrefit.build.workspace import SEAL_NAME, edits_in
 from tfrefit.core.console import print_table, result
-from tfrefit.core.documents import load_cached
 from tfrefit.core.errors import RefitError, nearest
 from tfrefit.core.files import MIB, human_size, lock_at, locked, read_text, remove_tree
 from tfrefit.core.home import KEY, OWNER_MARK, UNFINISHED_SUFFIX, WRITTEN, Area, home, require_writable
-from tfrefit.core.stamps import changed_files
 from tfrefit.core.versions import split_list
-from tfrefit.source.directories import entries
 
 CONTENTS = {
     Area.DOWNLOADS: "downloaded archives",
@@ -36,11 +34,8 @@ CONTENTS = {
 }
 _ONLY_BY_NAME = (Area.WHEELS, Area.STATE)
 _OUTPUT_POINTER = "output-base"
-_SEAL = "files.json"
 _DRAFT = re.compile(rf"\.(.+\.[0-9a-f]{{8}}|[0-9a-f]{{16}}){re.escape(UNFINISHED_SUFFIX)}")
 _COMPANION = re.compile(r"\.+(.+?)\.(?:seal|copy|partial|partial\.json)")
-# What we and Bazel write in a workspace after its seal.
-_GENERATED = re.compile(r"\.bazelrc|WORKSPACE|MODULE\.bazel(\.lock)?|(tensorflow/)?\.?tfrefit_.*")
 _KEPT_SHOWN = 10
 
 
@@ -112,20 +107,6 @@ def _outputs_elsewhere() -> dict[str, Path]:
     return found
 
 
-def _was_worked_in(workspace: Path) -> bool:
-    """Whether someone has added or edited a file there. Without a sound seal, nobody can tell."""
-    seal = workspace.with_name(_SEAL)
-    if (stamps := load_cached(seal, dict[str, int])) is None or os.path.lexists(workspace / ".bazelrc.user"):
-        return True
-    sealed_at, changed = seal.stat().st_ctime_ns, set(changed_files(workspace, stamps))
-    return any(
-        name in changed
-        if name in stamps
-        else status.st_ctime_ns > sealed_at and not _GENERATED.fullmatch(name)
-        for name, status in entries(workspace, checkout=True)
-    )
-
-
 @dataclass
 class _Contents:
     ours: dict[Path, str | None] = field(default_factory=dict)  # With the workspace that alone uses each.
@@ -188,9 +169,9 @@ def _contents(area: Area) -> _Contents:
         for key in _outputs_elsewhere():  # The pointer stays, or that output could not be found again.
             _spare(contents, area.path / key, [_OUTPUT_POINTER])
         for workspace in (area.path / str(key) / "tensorflow" for key in set(contents.ours.values())):
-            if workspace.is_dir() and workspace not in contents.kept and _was_worked_in(workspace):
+            if workspace.is_dir() and workspace not in contents.kept and edits_in(workspace) != []:
                 # It stays whole, with its seal, so that the next build finds it as the user left it.
-                _spare(contents, workspace.parent, [workspace.name, _SEAL])
+                _spare(contents, workspace.parent, [workspace.name, SEAL_NAME])
                 contents.kept.append(workspace)
     return contents
 

@@ -36,10 +36,19 @@ _LABELS = {
     "toolchain_digest": "digest of the toolchain's files",
 }
 # These describe the result, or follow from the others.
-_NOT_CAUSES = ("wheel", "wheel_sha256", "origins", "requires", "format", "preloads", "cuda_data_dir")
+_NOT_CAUSES = (
+    "wheel",
+    "wheel_sha256",
+    "origins",
+    "requires",
+    "format",
+    "preloads",
+    "cuda_data_dir",
+    "plan_digest",
+)
 _SINCE_FIRST_RELEASE = (
     "cures", "replaced", "system_libs", "without", "build_packages", "forced", "no_patches", "bazel_options",
-    "own_options", "installed_packages", "toolchain_digest",
+    "own_options", "installed_packages", "toolchain_digest", "speedups",
 )  # fmt: skip
 _FIRST_RELEASES_ENVIRONMENT = re.compile(r"\$TFREFIT_HOME/environments/[0-9a-f]{16}")
 _MOST_ITEMS = 12

@@ -69,12 +69,14 @@ class Manifest:
     preloads: tuple[str, ...] = ()  # Loaded at import, in order: the system's by name, NVIDIA's by path.
     cuda_data_dir: str | None = None  # Holds nvvm/libdevice.
     bazel_options: tuple[str, ...] = ()  # The user's.
-    own_options: tuple[str, ...] = ()  # The lines of .bazelrc.user.
+    own_options: tuple[str, ...] = ()  # The lines of .bazelrc.user, before they joined `bazel_options`.
     installed_packages: tuple[str, ...] = ()  # What build_packages came to, as exact requirements.
     no_patches: bool = False
     toolchain_digest: str | None = None
     origins: Origins | None = None
     speedups: tuple[str, ...] = ()  # Those of configs/speedups.toml with which it was compiled.
+    plan_digest: str | None = None  # Only beside the wheel. It ties the wheel to the plan that gave it.
+    chosen_cpu_flags: tuple[str, ...] | None = None  # If options of the user's added to `cpu_flags`.
 
     @property
     def preloaded_files(self) -> tuple[str, ...]:

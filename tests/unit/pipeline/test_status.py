@@ -54,7 +54,7 @@ def test_a_failure_keeps_its_cause_and_no_secret(plan):
         raise StepFailed("https://me:hunter22@cache failed.", "Mend it.")
     [build] = builds()
     assert (build["state"], build["cause"].endswith("@cache failed.")) == ("failed", True)
-    assert "hunter22" not in journal_path(plan.decisions).read_text()
+    assert "hunter22" not in journal_path(plan.digest).read_text()
 
 
 @pytest.mark.parametrize(
@@ -63,10 +63,8 @@ def test_a_failure_keeps_its_cause_and_no_secret(plan):
 def test_a_killed_run_is_stopped_here_at_once_and_elsewhere_when_it_falls_silent(plan, host, age, state):
     with locked(plan.work), monitoring(plan, "build") as monitor:
         monitor.begin("compiling")
-        left = read_journal(plan.decisions)
-    save_cached(
-        journal_path(plan.decisions), replace(left, host=host or left.host, updated=time.time() - age)
-    )
+        left = read_journal(plan.digest)
+    save_cached(journal_path(plan.digest), replace(left, host=host or left.host, updated=time.time() - age))
     assert states() == [state]
 
 
