@@ -19,20 +19,14 @@ from tfrefit.pipeline.configure import configure
 from tfrefit.pipeline.state import plan_of_wheel
 from tfrefit.pipeline.test import test
 from tfrefit.verify.checks import requiring_gpu
-from tfrefit.verify.record import TestRecord, load_record, save_record
+from tfrefit.verify.record import TestRecord, load_record
 
 
 def _record(wheel: Path, plan: Plan, *, wants_gpu: bool) -> TestRecord:
     earlier = load_record(wheel)
     if earlier and earlier.passed and (earlier.gpu_tested or not wants_gpu):
         return earlier
-    record = test(wheel, preferred_python=plan.recipe.python.path, bundle=plan.offline)
-    failed_on_gpu = earlier and any(check.needs_gpu for check in failures(earlier.checks))
-    if earlier and failed_on_gpu and record.passed and not record.gpu_tested:
-        # A pass on the node that builds must not wipe out what a GPU found.
-        save_record(wheel, earlier)
-        return earlier
-    return record
+    return test(wheel, preferred_python=plan.recipe.python.path, bundle=plan.offline)
 
 
 def _from_the_node(plan: Plan) -> dict[str, str]:

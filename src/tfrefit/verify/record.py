@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfrefit.core.checks import Check, Status, failures
@@ -12,6 +12,8 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.files import sha256_of
 from tfrefit.core.home import Area
 from tfrefit.wheel.manifest import manifest_inside
+
+_WITHOUT_GPU = " (in a later run with no GPU)"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class TestRecord:
         return not failures(self.checks) and any(check.status is Status.PASSED for check in self.checks)
 
     @property
+    def ran_on_gpu(self) -> bool:
+        """Whether a check on a GPU passed or failed."""
+        return any(check.needs_gpu and check.status is not Status.NOT_RUN for check in self.checks)
+
+    @property
     def gpu_tested(self) -> bool:
         on_gpu = [check for check in self.checks if check.needs_gpu]
         return bool(on_gpu) and all(check.status is Status.PASSED for check in on_gpu)
@@ -41,20 +48,44 @@ def _at_home(sha256: str) -> Path:
     return Area.STATE.path / "tests" / f"{sha256}.json"
 
 
-def save_record(wheel: Path, record: TestRecord) -> None:
-    """A wheel of ours also gets a copy beside it, to travel from a GPU machine to the one that publishes."""
+def _combined(earlier: TestRecord | None, later: TestRecord) -> TestRecord:
+    """A run with no GPU never replaces a GPU's result. It only adds its own failures, until the next run."""
+    if not earlier or later.ran_on_gpu or not earlier.ran_on_gpu:
+        return later
+    kept = (check for check in earlier.checks if not check.name.endswith(_WITHOUT_GPU))
+    added = (replace(check, name=check.name + _WITHOUT_GPU) for check in failures(later.checks))
+    return replace(earlier, wheel=later.wheel, checks=(*kept, *added))
+
+
+def _stored(wheel: Path, sha256: str, *, skip_damaged: bool = False) -> TestRecord | None:
+    """The copies in the home and beside the wheel, combined. Only damage to the newer one is an error."""
+    paths = [path for path in (_at_home(sha256), _beside(wheel)) if path.is_file()]
+    record = None
+    for path in sorted(paths, key=lambda path: path.stat().st_mtime_ns, reverse=True):
+        try:
+            found = load_document(path, TestRecord, "test record", "Run `tf-refit test` on the wheel again.")
+        except RefitError:
+            if record is None and not skip_damaged:
+                raise
+            continue
+        if found.wheel_sha256 == sha256:
+            record = _combined(found, record) if record else found
+    return record
+
+
+def save_record(wheel: Path, record: TestRecord) -> TestRecord:
+    """Stores a run's result, and returns the record that now stands for these bytes.
+
+    A wheel of ours also gets a copy beside it, to travel from a GPU machine to the one that publishes.
+    """
+    record = _combined(_stored(wheel, record.wheel_sha256, skip_damaged=True), record)
     save_document(_at_home(record.wheel_sha256), record)
     with suppress(OSError, RefitError):
         if manifest_inside(wheel):
             save_document(_beside(wheel), record)
+    return record
 
 
 def load_record(wheel: Path) -> TestRecord | None:
-    """The newest record for these very bytes."""
-    sha256 = sha256_of(wheel)
-    paths = [path for path in (_beside(wheel), _at_home(sha256)) if path.is_file()]
-    for path in sorted(paths, key=lambda path: path.stat().st_mtime_ns, reverse=True):
-        record = load_document(path, TestRecord, "test record", "Run `tf-refit test` on the wheel again.")
-        if record.wheel_sha256 == sha256:
-            return record
-    return None
+    """The record that stands for these very bytes."""
+    return _stored(wheel, sha256_of(wheel))
