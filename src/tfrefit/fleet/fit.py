@@ -6,7 +6,7 @@ older CUDA than its builder's, which only mostly works, nor to one whose Python 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -144,6 +144,16 @@ def opinion_on(needs: Needs, target: Target) -> Opinion:
     if (opinion := target.opinions.get(needs)) is None:
         opinion = target.opinions[needs] = _opinion(examine(needs, target.snapshot, target.machine))
     return opinion
+
+
+def system_library_notes(system_libs: Sequence[str]) -> tuple[str, ...]:
+    """What to tell a machine that gets a wheel built with --system-libs. No snapshot lists such libraries."""
+    if not system_libs:
+        return ()
+    return (
+        f"This wheel was built with the system's {', '.join(system_libs)}, and does not bring them. "
+        "Install those that are shared libraries, in the builder's versions, before you import it.",
+    )
 
 
 def official_wheel(release: Version, demand: Demand) -> Needs | None:

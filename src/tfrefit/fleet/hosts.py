@@ -33,6 +33,10 @@ _SPAN = r"[0-9]{1,9}(?:-[0-9]{1,9})?"
 _RANGE = re.compile(rf"\[({_SPAN}(?:,{_SPAN})*)\]")
 # A spreadsheet's #N/A or #REF! starts no comment.
 _NO_HOST = re.compile(r"(^|\s)#(?!N/A\b|[A-Z/0]+[!?]).*|\s(max.)?slots=[0-9]+")
+_TOTAL = re.compile(
+    r"""[\s,;|"']*(?:(?:grand |sub[ -]?)?totals?|sum|summe|gesamt)(?:[\s,;|"']|:(?![0-9]{1,5}$)|$)""",
+    re.IGNORECASE,
+)
 _MOST_RANGES = 8
 _HEADING_LINES = 4
 
@@ -129,10 +133,21 @@ def _rows(text: str) -> Iterator[tuple[int, str]]:
         start = reader.line_num
 
 
+def _without_totals(rows: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    totals = {number for number, row in rows if _TOTAL.match(row)} if rows[1:] else set()
+    if totals:
+        say(
+            f"Line {min(totals)} of the host list is taken for a total. Write a host of that name as ssh://NAME."
+        )
+    return [(number, row) for number, row in rows if number not in totals]
+
+
 def _entries(text: str) -> Iterator[tuple[int, str]]:
     lines = [(number, line) for number, line in _rows(text) if _entry(line)]
-    column = _under_heading(lines)
-    for number, line in lines if column is None else column:
+    # A total's label stands in the first column, or in that of the hosts.
+    rows = _without_totals(lines)
+    column = _under_heading(rows)
+    for number, line in rows if column is None else _without_totals(column):
         line = " ".join(_entry(line).split()).strip(",; ")
         line = line[1:-1].strip() if len(line) > 1 and line[0] == line[-1] and line[0] in "\"'" else line
         # In a table with no known heading, what follows a comma may be a room or a GPU, and not a host.

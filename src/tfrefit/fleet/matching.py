@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from packaging.utils import parse_wheel_filename
@@ -11,10 +11,22 @@ from packaging.version import Version
 from tfrefit.core.errors import EXIT_FINDING, Problem, Refusal
 from tfrefit.core.versions import join_capabilities, series
 from tfrefit.doctor.fit import Fit
-from tfrefit.fleet.fit import Offer, Opinion, Platform, Target, mismatch, official_opinion, opinion_on
+from tfrefit.fleet.fit import (
+    Offer,
+    Opinion,
+    Platform,
+    Target,
+    mismatch,
+    official_opinion,
+    opinion_on,
+    system_library_notes,
+)
 from tfrefit.plan.needs import needs_of_build
 from tfrefit.releases import version_of_tag
 from tfrefit.wheel.manifest import Manifest
+
+_USUAL_LEVEL = 2
+_LOWERED = {"o0": 0, "og": 1, "o1": 1}  # The marks in a variant.
 
 
 class NothingFits(Refusal):
@@ -29,9 +41,22 @@ class Match:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        if self.manifest and self.manifest.rehearsal:
-            return ("This wheel is a rehearsal, not TensorFlow.", *self.opinion.remarks)
-        return self.opinion.remarks
+        return (*_drawbacks(self.manifest), *self.opinion.remarks) if self.manifest else self.opinion.remarks
+
+
+def _optimisation(manifest: Manifest | None) -> int:
+    """As in -O2, which is the usual."""
+    marks = manifest.variant.split(".") if manifest else ()
+    return min(_LOWERED.get(mark, _USUAL_LEVEL) for mark in marks) if marks else _USUAL_LEVEL
+
+
+def _drawbacks(manifest: Manifest) -> Iterator[str]:
+    if manifest.rehearsal:
+        yield "This wheel is a rehearsal, not TensorFlow."
+        return
+    if _optimisation(manifest) < _USUAL_LEVEL:
+        yield "This wheel was compiled with little or no optimisation, and is slow. No other fits."
+    yield from system_library_notes(manifest.system_libs)
 
 
 def _release(manifest: Manifest) -> Version:
@@ -63,23 +88,26 @@ def _match(manifest: Manifest, target: Target) -> Match:
 
 
 def _merit(match: Match, target: Target) -> tuple[object, ...]:
+    """Ranks the lab's own wheels."""
     manifest = match.manifest
     assert manifest
     native = set(target.demand.capabilities) <= set(manifest.capabilities)
+    usable = (not manifest.rehearsal, _optimisation(manifest), match.opinion.fit)
+    complete = (manifest.xla, -len(manifest.without), -len(manifest.system_libs))
     tuning = (native, manifest.cuda, manifest.cudnn, len(manifest.cpu_flags), manifest.variant)
-    return (not manifest.rehearsal, match.opinion.fit, _release(manifest), *tuning)
+    return (*usable, _release(manifest), *complete, *tuning)
 
 
 def best_match(target: Target, manifests: Sequence[Manifest]) -> Match:
-    """Failing a wheel that works as things stand, the official one of the same release, as in the plan."""
+    """The lab's best wheel, or the official one of the same release if that is faster or fits better."""
     matches = [_match(manifest, target) for manifest in manifests]
-    fitting = sorted((m for m in matches if m.opinion.fit), key=lambda m: _merit(m, target), reverse=True)
+    fitting = sorted((m for m in matches if m.opinion.fit), key=lambda m: _merit(m, target))[-1:]
     for release in sorted({_release(manifest) for manifest in manifests}, reverse=True):
         requirement, opinion = official_opinion(release, target)
         if opinion.fit:
             fitting.append(Match(requirement, None, opinion))
     if fitting:
-        return max(fitting, key=lambda match: match.opinion.fit)
+        return max(fitting, key=lambda match: (_optimisation(match.manifest), match.opinion.fit))
     gpus = join_capabilities(target.demand.capabilities) or "none"
     remedy = "Add this machine's snapshot to the lab, then run `tf-refit fleet --build` and publish."
     raise NothingFits(

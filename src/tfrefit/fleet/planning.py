@@ -17,7 +17,7 @@ from tfrefit.core.request import Request
 from tfrefit.doctor.fit import Fit
 from tfrefit.fleet.builders import assessment_of, capabilities_of, common_cpu_flags, recipe_for
 from tfrefit.fleet.cover import Cover, bits, mask_of, smallest_cover
-from tfrefit.fleet.fit import Target, official_opinion, official_wheel
+from tfrefit.fleet.fit import Target, official_opinion, official_wheel, system_library_notes
 from tfrefit.fleet.model import Absent, FleetPlan, Outcome, Placement, PlannedWheel
 from tfrefit.fleet.offers import Builds, Offers, Shortlist
 from tfrefit.plan.choice import judge, on_merit, pinned
@@ -137,7 +137,8 @@ def _plan_release(targets: Sequence[Target], builds: Builds) -> _Draft:
     for number in sorted(groups, key=lambda number: -len(groups[number])):
         wheels.append(wheel := _planned_wheel(f"w{len(wheels) + 1}", groups[number], builds))
         for one in groups[number]:
-            name, notes = one.target.name, one.opinions[number].remarks
+            name = one.target.name
+            notes = (*system_library_notes(wheel.recipe.system_libs), *one.opinions[number].remarks)
             placed[name] = Placement(name, Outcome.WHEEL, one.target, wheel.label, notes=notes)
     placements = tuple(placed[target.name] for target in targets)
     plan = FleetPlan(tag_of(builds.release), tuple(wheels), placements, cover.proven)

@@ -68,6 +68,29 @@ def test_a_cell_may_hold_line_breaks_and_a_stray_quote_hides_no_host(tmp_path, t
     assert read(tmp_path, text) == [Host("a"), Host("b"), Host("c")]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Host,GPUs\na,2\ntotal1,4\nTotal,6\n",
+        "Room;Host;GPUs\n1;a;2\nSubtotal;1;2\n2;total1;4\nGrand Total;2;6\n",
+        "Room\tHost\n1\ta\n2\ttotal1\nall\tTOTAL:\n",
+        "NODELIST GPUS\na 2\ntotal1 4\nTotal 6\n",
+        'a\ntotal1\n"Total"\n',
+    ],
+)
+def test_a_tables_total_is_no_host(tmp_path, text, capsys):
+    assert read(tmp_path, text) == [Host("a"), Host("total1")]
+    assert "taken for a total" in capsys.readouterr().err
+
+
+def test_a_host_may_be_named_total(tmp_path):
+    assert read(tmp_path, "ssh://total\ntotal.lab\nsum:22\n") == [
+        Host("total"),
+        Host("total.lab"),
+        Host("sum", port=22),
+    ]
+
+
 def test_line_numbers_count_the_breaks_in_a_cell(tmp_path):
     with pytest.raises(RefitError, match="line 4: 'b!'"):
         read(tmp_path, 'Host,Notes\na,"x\ny"\nb!,z')

@@ -4,7 +4,7 @@ import pytest
 from packaging.version import Version
 
 from support.indexes import built_wheel
-from support.labs import AVX
+from support.labs import AVX, plan_for
 from support.machines import as_machine, as_snapshot, linux, windows
 from tfrefit.fleet.fit import Target
 from tfrefit.fleet.matching import NothingFits, best_match
@@ -45,6 +45,34 @@ def test_picks_by_toolchain_and_not_by_name(pick, machine, right, wrong):
         linux(**machine), wrong | {"variant": "zz"}, right | {"variant": "mm"}, wrong | {"variant": "aa"}
     )
     assert match.requirement.endswith("+mm")
+
+
+@pytest.mark.parametrize(
+    "worse",
+    [
+        {"variant": "cu122.o0"},
+        {"variant": "cu122.og"},
+        {"variant": "cu122.o1", "release": "2.15.1", "cuda": "12.1"},
+        {"variant": "cu122.noxla", "xla": False},
+        {"variant": "cu122.x", "system_libs": ("icu",)},
+        {"variant": "cu122.x", "without": ("gcp",)},
+    ],
+)
+def test_the_whole_optimised_wheel_is_the_best(pick, worse):
+    assert pick(linux(cudnn="8.8.1"), {}, worse).requirement == "tensorflow==2.14.1+cu122"
+
+
+def test_an_unoptimised_wheel_is_the_last_resort_and_is_called_slow(pick):
+    trial = {"variant": "cu122.o0"}
+    assert pick(linux(), trial, {"variant": "cu122.noxla", "xla": False}).requirement.endswith("noxla")
+    assert pick(linux(cuda="11.8"), trial | {"cuda": "11.8"}).manifest is None
+    assert "is slow" in pick(linux(), trial).notes[0]
+
+
+def test_a_machine_is_told_of_the_system_libraries_that_its_wheel_needs(pick):
+    (note,) = pick(linux(), {"system_libs": ("icu", "zlib")}).notes
+    assert "the system's icu, zlib" in note
+    assert plan_for([linux()], system_libs=("icu", "zlib")).placements[0].notes == (note,)
 
 
 def test_a_release_before_2_3_has_ptx_for_every_capability(pick):
