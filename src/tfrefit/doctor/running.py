@@ -8,12 +8,14 @@ import os
 import re
 import subprocess
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tfrefit.core.files import MIB
 from tfrefit.core.process import started
 from tfrefit.core.secrets import redact
 from tfrefit.doctor.model import Diagnosis, Finding, Remedy, Run
@@ -24,6 +26,7 @@ from tfrefit.machine.snapshot import Snapshot
 _TRACE = re.compile(r"find library=(\S+) |calling init: (.+)")
 # One small computation does not disprove these.
 _STANDING = {"build-info", "ptx-only", "no-gpu-code"}
+_SECONDS_TO_DRAIN = 5  # A process that the child left behind may hold the pipe open.
 _AFRESH = "If it still fails, install TensorFlow in a new environment, or share `tf-refit report --run`."
 
 
@@ -32,6 +35,30 @@ class Observation:
     run: Run
     output: str
     ending: str | None  # Unless it ended well: the step, and how it ended.
+
+
+class _BoundedOutput:
+    """The first and the last MiB of what a program prints."""
+
+    def __init__(self) -> None:
+        self._first, self._last, self._is_cut = b"", bytearray(), False
+
+    def read(self, descriptor: int) -> None:
+        with open(descriptor, "rb", buffering=0) as pipe:
+            while block := pipe.read(MIB // 16):
+                if len(self._first) < MIB:
+                    self._first += block
+                else:
+                    self._last += block
+                    self._is_cut |= len(self._last) > MIB
+                    del self._last[:-MIB]
+
+    def kept(self) -> bytes:
+        first, last = self._first, bytes(self._last)
+        if not self._is_cut:
+            return first + last
+        # Whole lines only, or a cut could part a secret from its name.
+        return first.rpartition(b"\n")[0] + b"\n[output left out]\n" + last.partition(b"\n")[2]
 
 
 def _traced(scratch: Path) -> dict[str, str | None]:
@@ -53,13 +80,21 @@ def _wait(command: list[str | Path], scratch: Path, seconds: float) -> tuple[byt
         "TF_CPP_MIN_LOG_LEVEL": "0",
         "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # Others may be using the GPU.
     }
+    # A pipe of our own: `communicate` would keep all that arrives, even while it stops the child.
+    output, (reading, writing) = _BoundedOutput(), os.pipe()
+    reader = threading.Thread(target=output.read, args=[reading], daemon=True)
+    reader.start()
     try:
-        with started(command, scratch, variables, subprocess.STDOUT) as child:
-            output, _ = child.communicate(timeout=seconds)
-    except subprocess.TimeoutExpired as expired:
-        return expired.output or b"", f"did not end within {seconds:g} s"
-    code = child.returncode
-    return output, (f"crashed with signal {-code}" if code < 0 else "failed") if code else None
+        with (
+            open(writing, "wb") as pipe,
+            started(command, scratch, variables, subprocess.STDOUT, stdout=pipe) as child,
+        ):
+            code = child.wait(seconds)
+        ending = (f"crashed with signal {-code}" if code < 0 else "failed") if code else None
+    except subprocess.TimeoutExpired:
+        ending = f"did not end within {seconds:g} s"
+    reader.join(_SECONDS_TO_DRAIN)
+    return output.kept(), ending
 
 
 def observe(python: str, libraries: list[str], seconds: float) -> Observation:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tracemalloc
 from dataclasses import replace
 
 import pytest
@@ -58,6 +59,20 @@ def test_a_failure_that_was_not_predicted_has_a_remedy(after_running, code, find
 def test_a_hang_ends_at_the_time_limit(after_running):
     diagnosis = after_running("import time; time.sleep(600)", seconds=1)
     assert "did not end within 1 s" in diagnosis.findings[0].text
+
+
+@pytest.mark.parametrize("piece", ["x" * 99 + "\n", "x" * 100], ids=["lines", "one line"])
+def test_a_flood_takes_little_memory_and_its_last_words_count(after_running, piece):
+    flood = f"for _ in range(100): print({piece!r} * 10_000, end='')\nprint(flush=True)\n"
+    predicted()  # Reads the tables.
+    tracemalloc.start()
+    try:
+        diagnosis = after_running(flood + "raise AttributeError('_ARRAY_API not found')")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 40 << 20
+    assert "NumPy is of another generation" in diagnosis.findings[0].text
 
 
 def test_a_predicted_remedy_gains_the_cure_of_the_import(after_running):
