@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tfrefit.core.errors import RefitError
+from tfrefit.core.home import home, real_path
 from tfrefit.core.reports import LOG, is_report, read_member
 from tfrefit.explain.catalogue import Sign, catalogue, signs_in
 from tfrefit.explain.lines import Line, Severity, decoded, fold_case, lines_with, severity_of, tidy
@@ -24,6 +25,7 @@ _BATCH = 1024  # Lines.
 _MOST_CAUSES = 200
 _MOST_TARGETS = 1000  # Of one cause.
 _SUCCESS = "build completed successfully"
+_BY_HAND = re.compile(r" \(by hand, [^()]*\)")
 _UP_TO_ERROR = re.compile(r"^.*?\berror\b", re.IGNORECASE)
 
 
@@ -113,12 +115,23 @@ def explain_stream(stream: BinaryIO, name: str) -> Explanation:
     return _explain(decoded(stream, name))
 
 
+def _without_by_hand(found: Explanation) -> Explanation:
+    return replace(
+        found,
+        fix=_BY_HAND.sub("", found.fix),
+        also=tuple(replace(seen, fix=_BY_HAND.sub("", seen.fix)) for seen in found.also),
+        others=tuple(map(_without_by_hand, found.others)),
+    )
+
+
 def explain_file(path: Path) -> Explanation:
-    """Of a log, or of the one in the zip that `report` wrote."""
+    """Explains a log, or the one in the zip that `report` wrote."""
     try:
         if not is_report(Path(path)):
             with open(path, "rb") as stream:
-                return explain_stream(stream, str(path))
+                found = explain_stream(stream, str(path))
+            is_tf_refits = real_path(Path(path)).is_relative_to(real_path(home()))
+            return _without_by_hand(found) if is_tf_refits else found
         log = read_member(Path(path), LOG)
     except OSError as error:
         raise RefitError(f"Cannot read the log {path}: {error.strerror}.", "Check the path.") from error

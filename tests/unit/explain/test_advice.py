@@ -1,0 +1,20 @@
+"""Users of tf-refit have no `bazel` to run."""
+
+import re
+
+from tfrefit.explain.catalogue import catalogue
+from tfrefit.explain.logs import explain_file
+
+
+def test_a_command_of_bazels_is_advised_only_for_a_build_by_hand():
+    fixes = {each.kind: re.sub(r"\(by hand, [^()]*\)", "", each.fix) for each in catalogue().failure}
+    assert [kind for kind, fix in fixes.items() if re.search(r"`bazel |bazel (clean|shutdown)", fix)] == []
+
+
+def test_a_log_of_ours_gets_our_command_alone(home, tmp_path):
+    (home / "logs").mkdir()
+    ours, theirs = home / "logs" / "build.log", tmp_path / "build.log"
+    for log in (ours, theirs):
+        log.write_text("a.cc:1:10: fatal error: Python.h: No such file or directory\n")
+    assert explain_file(ours).fix.endswith("and run `tf-refit clean --free bazel`.")
+    assert explain_file(theirs).fix.endswith("--free bazel` (by hand, `bazel clean --expunge`).")
