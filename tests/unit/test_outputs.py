@@ -37,6 +37,8 @@ def folder(tmp_path):
         "detect --config other.toml --save a1.json",
         "detect --config other.toml --save other.toml",
         "test --wheel tf.whl --junit tf.whl",
+        "test --wheel tf.whl --junit tf-refit.toml",
+        "report --snapshot a1.json --out tf-refit.toml",
     ],
 )
 def test_is_refused_and_nothing_changes(folder, command):

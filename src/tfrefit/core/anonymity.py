@@ -21,7 +21,24 @@ _IMPERSONAL = re.compile(
     r"(?i)user[0-9]*|root|admin|default|public|ubuntu|debian|linux|windows|nvidia|jetson|cuda|cudnn|gpu|conda"
     r"|python|tensorflow|tf|bazel|docker|build|builder|runner|test|dev|app|lib|bin|opt|usr|gcc|clang|[.]+"
 )
-_SHORTEST_WORD = 3  # A shorter name is replaced only where it is a whole folder.
+# The diagnosis and the explanation of a log depend on these.
+_TECHNICAL = (
+    "tensorflow", "tensorrt", "tensorboard", "packages", "include", "local", "share", "targets", "anaconda",
+    "miniconda", "miniforge", "nvidia", "cudart", "cublas", "curand", "cusolver", "cusparse", "libdevice",
+    "protobuf", "keras", "numpy", "torch", "python", "version", "program", "error", "failed", "external",
+)  # fmt: skip
+
+
+def _pattern_of(name: str) -> str:
+    """The shorter a name, the likelier it is to be part of another word by chance."""
+    text = re.escape(name)
+    if len(name) < 3:
+        return rf"(?<=[\\/]){text}(?![\w.-])"
+    if len(name) >= 5:
+        return text
+    # Not inside a hash, which may well hold "ada" or "abe".
+    alone = rf"(?<![^\W\d_])(?<![0-9a-f]{{4}}){text}(?![^\W\d_])(?![0-9a-f]{{7}})"
+    return rf"{alone}|(?<=[\\/]){text}" if len(name) == 4 else alone
 
 
 def _texts_in(value: Any) -> Iterator[str]:
@@ -42,22 +59,21 @@ class Anonymiser:
         names += ["".join(found) for text in _texts_in(data) for found in _IN_HOME.findall(text)]
         personal = dict.fromkeys(name.lower() for name in names if name and not _IMPERSONAL.fullmatch(name))
         self._aliases = {name: f"user{number or ''}" for number, name in enumerate(personal)}
-        patterns = (
-            rf"(?<![^\W_]){re.escape(name)}(?![^\W_])"
-            if len(name) >= _SHORTEST_WORD
-            else rf"(?<=[\\/]){re.escape(name)}(?![\w.-])"
-            for name in sorted(personal, key=len, reverse=True)
-        )
-        self._names = re.compile("|".join(patterns) or "(?!)", re.I)
+        # A technical word that holds a name is matched first, and stays.
+        words = [word for word in _TECHNICAL if any(name in word and name != word for name in personal)]
+        names_anywhere = "|".join(map(_pattern_of, sorted(personal, key=len, reverse=True)))
+        self._names = re.compile(f"(?P<word>{'|'.join(words) or '(?!)'})|{names_anywhere or '(?!)'}", re.I)
         is_unusual = os.name != "nt" and len(home) > 1 and os.path.dirname(home) != "/home"
         self._home = re.compile(rf"(?<![\w.])({re.escape(home)})(?![\w.-])" if is_unusual else "(?!)")
 
     def text(self, text: str) -> str:
         text = self._home.sub("/home/user", redact(text))
-        return self._names.sub(lambda name: self._aliases.get(name[0].lower(), "user"), text)
+        return self._names.sub(
+            lambda found: found["word"] or self._aliases.get(found[0].lower(), "user"), text
+        )
 
     def data(self, value: Any) -> Any:
-        """Of JSON. A key changes only if it is a path."""
+        """Anonymises every text in JSON data. A key changes only if it is a path."""
         if isinstance(value, dict):
             return {
                 self.text(key) if re.search(r"[\\/]", key) else key: self.data(item)

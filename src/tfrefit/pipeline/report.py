@@ -29,7 +29,7 @@ from tfrefit.doctor.visit import visit
 from tfrefit.explain.lines import decoded
 from tfrefit.explain.logs import explain_stream
 from tfrefit.machine.snapshot import snapshot_for, stored_form
-from tfrefit.pipeline.state import earlier_plan, stored_plans
+from tfrefit.pipeline.state import stored_plans
 from tfrefit.plan.bazelrc import render_bazelrc
 
 _BEFORE, _AFTER, _ENDS = 40, 20, 60  # Lines kept around each telling one, and at both ends.
@@ -71,11 +71,14 @@ def telling_part(stream: BinaryIO, name: str) -> str:
     return "".join(row + "\n" for row in rows)
 
 
-def _plan_for(log: Path | None) -> Plan | None:
-    """That of the log, or else this directory's."""
-    of_log = (stored.plan for stored in stored_plans() if log and stored.key in log.name)
-    own = earlier_plan()
-    return own if own and log and own.key in log.name else next(of_log, own)
+def _plan_and_log(named: Path | None) -> tuple[Plan | None, Path | None]:
+    """The log that was named, or else the newest of this directory's plans, and the plan that it is of."""
+    stored = stored_plans()
+    own = [each for each in stored if each.configured and each.configured.directory == os.getcwd()]
+    own_logs = (log for each in own for log in Area.LOGS.path.glob(f"*-{each.key}*.log"))
+    log = named or max(own_logs, key=os.path.getmtime, default=None)
+    of_log = [each for each in (*own, *stored) if log and each.key in log.name]
+    return next((each.plan for each in (*of_log, *own)), None), log
 
 
 def _part_of(path: Path) -> str:
@@ -113,8 +116,8 @@ def write_report(
         members["diagnosis.json"] = to_plain(examined.diagnosis)
         members[reports.NEEDS] = to_plain(Examined(examined.needs))
     failed_run = examined.output if examined and not examined.diagnosis.healthy and not log else None
-    log = log or max(Area.LOGS.path.glob("*.log"), key=os.path.getmtime, default=None)
-    if plan := _plan_for(log):
+    plan, log = _plan_and_log(log)
+    if plan:
         members["plan.json"] = to_plain(plan)
         members["bazelrc.txt"] = render_bazelrc(plan.recipe, places_of(plan.recipe))
     if failed_run:

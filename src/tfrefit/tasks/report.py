@@ -7,7 +7,7 @@ from tfrefit.tasks._command import command
 
 @command(
     out="the zip to write (default: tf-refit-report.zip)",
-    log="the log to take the telling part of (default: that of --run if it fails, else the last build's)",
+    log="the log to quote (default: that of --run if it fails, else of this directory's last build)",
     wheel="diagnose this wheel or installed package (default: the TensorFlow installed for --python)",
     tensorflow="diagnose this official release, like 2.14.1",
     run="also import TensorFlow, as `doctor --run` does",
@@ -29,7 +29,7 @@ def report(
 ) -> None:
     """Write one zip for a bug report or a colleague, with secrets masked and your name and home replaced.
 
-    It holds the snapshot, the diagnosis, the plan with its Bazel configuration, and the telling part of the
+    It holds the snapshot, the diagnosis, the plan with its Bazel configuration, and the errors of the
     last log. Nothing is sent. `doctor --snapshot` and `explain --log` read it.
 
     Example: tf-refit report --out for-the-forum.zip
@@ -44,7 +44,7 @@ def report(
     settings = load_settings({"snapshot": snapshot, "python": python, "cuda": cuda, "cudnn": cudnn}, config)
     names_another = wheel is not None or tensorflow is not None
     seconds = seconds_to_run(settings, run=run, timeout=timeout, names_another=names_another)
-    target = file_to_write("--out", out, [log, wheel, config, settings.snapshot])
+    target = file_to_write("--out", out, [log, wheel, *vars(settings).values()])
     named_log = None if log is None else typed_path(log)
     members = write_report(target, settings, wheel, tensorflow, seconds, named_log)
     result(f"Wrote {target} with {', '.join(members)}. Read it before you post it.")

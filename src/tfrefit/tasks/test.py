@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from invoke.context import Context
 
 from tfrefit.tasks._command import command
@@ -34,6 +36,7 @@ def test(
     from tfrefit.core.files import write_file
     from tfrefit.core.home import typed_path
     from tfrefit.core.outputs import file_to_write
+    from tfrefit.core.settings import DEFAULT_CONFIG
     from tfrefit.pipeline import test as stage
     from tfrefit.pipeline.bundle import open_bundle
     from tfrefit.pipeline.state import last_wheel
@@ -41,9 +44,8 @@ def test(
     from tfrefit.wheel.manifest import manifest_beside
 
     path = typed_path(wheel) if wheel else last_wheel()
-    report = (
-        file_to_write("--junit", junit, [path, manifest_beside(path), python, offline]) if junit else None
-    )
+    inputs = [path, manifest_beside(path), python, offline, DEFAULT_CONFIG, os.environ.get("TFREFIT_CONFIG")]
+    report = file_to_write("--junit", junit, inputs) if junit else None
     bundle = open_bundle(typed_path(offline)).path if offline else None
     record = stage.test(path, require_gpu, python, bundle=bundle)
     if json:

@@ -1,15 +1,19 @@
 import io
 import json
 import zipfile
+from dataclasses import replace
 
 import pytest
 
 from support.cli import tf_refit
 from support.machines import add_cuda, add_to_path, linux, save, with_environment
+from support.preflight import made_up_plan
 from support.wheels import recent_linux_files, write_wheel
 from tfrefit.core.anonymity import Anonymiser
+from tfrefit.core.settings import Settings
 from tfrefit.explain.logs import explain_file, explain_stream
 from tfrefit.pipeline.report import telling_part
+from tfrefit.pipeline.state import save_plan
 
 FAILURE = """ERROR: /home/ingrid/src/BUILD:1:1: Compiling x/y.cc failed: (Exit 1): gcc failed
   env HTTPS_PROXY=http://ingrid:hunter22@proxy:3128 API_TOKEN=abcdef123456
@@ -22,15 +26,14 @@ def long_log(failure=FAILURE):
     return noise + failure + noise
 
 
-def test_a_report_names_nobody_and_gives_the_same_answers(tmp_path, home):
+def test_a_report_names_nobody_and_gives_the_same_answers(tmp_path):
     machine = linux(cuda=None, name="ingrid-laptop")
     with_environment(machine, "2.14.1", root="/home/ingrid/env", numpy="2.0.2")
     add_to_path(machine, "PATH", add_cuda(machine, "12.2", "/scratch/ingrid/cuda") + "/bin")
     snapshot, out = save(machine, tmp_path), tmp_path / "new" / "report.zip"
-    (home / "logs").mkdir()
-    (log := home / "logs" / "20260101-000000-build-00000000.log").write_text(long_log())
+    (log := tmp_path / "build.log").write_text(long_log())
     wheel = write_wheel(tmp_path, recent_linux_files())
-    tf_refit("report", "--snapshot", snapshot, "--wheel", wheel, "--out", out, code=0)
+    tf_refit("report", "--snapshot", snapshot, "--wheel", wheel, "--log", log, "--out", out, code=0)
 
     with zipfile.ZipFile(out) as archive:
         members = {name: archive.read(name).decode() for name in archive.namelist()}
@@ -49,6 +52,25 @@ def test_a_report_names_nobody_and_gives_the_same_answers(tmp_path, home):
         == json.loads(members["diagnosis.json"])
     )
     assert explain_file(out).recognised and explain_file(out).kind == explain_file(log).kind
+
+
+def test_a_report_holds_this_directorys_plan_and_log_and_no_others(tmp_path, home, monkeypatch):
+    snapshot = save(linux(), tmp_path)
+    for number, (name, tag) in enumerate([("mine", "v2.14.1"), ("theirs", "v2.15.1"), ("empty", None)]):
+        (tmp_path / name).mkdir()
+        monkeypatch.chdir(tmp_path / name)
+        if tag:
+            save_plan(plan := replace(made_up_plan(tmp_path, tag=tag), toolchain_digest=name), Settings())
+            (home / "logs" / f"20260101-00000{number}-build-{plan.key}.log").write_text(f"log of {name}")
+
+    def members(name):
+        tf_refit("report", "--snapshot", snapshot, cwd=tmp_path / name, code=0)
+        with zipfile.ZipFile(tmp_path / name / "tf-refit-report.zip") as archive:
+            return {each: archive.read(each).decode() for each in archive.namelist()}
+
+    assert members("empty").keys() == {"snapshot.json", "diagnosis.txt"}
+    mine = members("mine")
+    assert (mine["log.txt"], json.loads(mine["plan.json"])["recipe"]["tag"]) == ("log of mine\n", "v2.14.1")
 
 
 def test_a_machine_with_no_tensorflow_still_gets_a_report(tmp_path):
@@ -85,6 +107,15 @@ def test_the_telling_part_keeps_a_step_that_is_named_long_before_its_error():
             "/gpfs/g1/ola/x /tmp/_bazel_ola/y Motorola",
             "/home/user/x /tmp/_bazel_user/y Motorola",
         ),
+        (
+            "jsmith",
+            "/home/jsmith",
+            "/scratch/jsmith2024 /data/labJSmithOld/x",
+            "/scratch/user2024 /data/labuserOld/x",
+        ),
+        ("ada", "/home/ada", "/s/ada2 /s/metadata 04f1ada77", "/s/user2 /s/metadata 04f1ada77"),
+        ("alex", "/home/alex", "/s/alexdata/a_alex", "/s/userdata/a_user"),
+        ("tensor", "/home/tensor", "/s/tensor2/tensorflow", "/s/user2/tensorflow"),
         ("nvidia", "/home/nvidia", "/s/site-packages/nvidia/cudnn", "/s/site-packages/nvidia/cudnn"),
         ("root", "/root", "/root/a /opt/rh/x/root/usr", "/home/user/a /opt/rh/x/root/usr"),
         ("r", "/home/r", "/home/r/venv -r req.txt", "/home/user/venv -r req.txt"),
