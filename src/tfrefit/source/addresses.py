@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tfrefit.core.data import load_table
 from tfrefit.core.errors import RefitError
-from tfrefit.core.secrets import MASK, split_credentials
+from tfrefit.core.secrets import MASK, mask_path_tokens, split_credentials
 
 
 class NotFound(RefitError):
@@ -31,10 +31,15 @@ def without_credentials(url: str) -> str:
     return split_credentials(url)[0]
 
 
-def shown(url: str) -> str:
-    """The query is masked too, since servers name their tokens as they please."""
+def without_query(url: str) -> str:
+    """The URL with no login and a masked query, since servers name their tokens as they please."""
     address, _, query = without_credentials(url).partition("?")
     return f"{address}?{MASK}" if query and "://" in address else without_credentials(url)
+
+
+def shown(url: str) -> str:
+    """The URL as it may be printed or stored."""
+    return mask_path_tokens(without_query(url))
 
 
 def local_path(address: str) -> Path | None:

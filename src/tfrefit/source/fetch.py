@@ -17,7 +17,7 @@ from tfrefit.core.home import Area
 from tfrefit.core.stamps import remembered_digest
 from tfrefit.releases import near_tags, tag_of, version_of_tag
 from tfrefit.source import git, limits
-from tfrefit.source.addresses import local_path, shown, source_urls, without_credentials
+from tfrefit.source.addresses import local_path, shown, source_urls, without_credentials, without_query
 from tfrefit.source.archives import extract
 from tfrefit.source.directories import copy_checkout, entries, tree_sha256
 from tfrefit.source.download import WrongHash, download
@@ -85,12 +85,12 @@ def _from_urls(tag: str | None, key: str, urls: Sequence[str], pinned: str | Non
     with locked(record_path(key)):
         record = load_record(key)
         if record and is_intact(_tree_path(record.sha256)):
-            return _checked(tag, record.sha256, record.origin)
+            return _checked(tag, record.sha256, shown(record.origin))
         try:
             sha256 = download(urls, archive, sha256=record.sha256 if record else pinned)
         except WrongHash as error:
             raise (error if pinned else changed_since_first_use(key, error.cause)) from None
-        origin = record.origin if record else shown(urls[0])
+        origin = shown(record.origin if record else urls[0])
         try:
             tree = _from_archive(tag, archive, sha256, origin)
         except RefitError:
@@ -114,7 +114,8 @@ def _offering_near_tags(tag: str | None, known_tags: Sequence[str]) -> Iterator[
 
 def _from_git(tag: str | None, source: git.GitSource) -> SourceTree:
     origin = str(source)
-    key = origin + git.current_commit(source) if source.moves else origin
+    # What is masked in a path may be all that tells two repositories apart.
+    key = f"{without_query(source.url)}#{source.ref}{git.current_commit(source) if source.moves else ''}"
     scratch = Area.DOWNLOADS.path / f"git-{fingerprint(key)}"
     with locked(scratch):
         record = load_record(key)
