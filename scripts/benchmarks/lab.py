@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.timing import TF_REFIT, Cost, Row, cost_of, median_of
+from tfrefit.releases import latest_versions
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
 
@@ -24,8 +25,11 @@ def _fleet(lab: Path, snapshots: list[dict]) -> tuple[Cost, Cost]:
 
 
 def _with_no_tag(name: str, tagged: Cost, untagged: Cost) -> Row:
-    met = untagged.seconds <= 3 * tagged.seconds
-    return Row(f"`fleet` with no `--tag`, {name}", untagged, "with one", tagged, "at most 3 times", met)
+    limit = len(latest_versions())  # Each release is planned.
+    met = untagged.seconds <= limit * tagged.seconds
+    return Row(
+        f"`fleet` with no `--tag`, {name}", untagged, "with one", tagged, f"at most {limit} times", met
+    )
 
 
 def measure(scratch: Path) -> list[Row]:

@@ -74,7 +74,7 @@ def test_a_wheels_own_ranges_outrank_our_caps(tmp_path):
     # A stand-in cannot do the arithmetic that follows the import.
     finished = tf_refit("test", "--wheel", wheel, "--python", old_python("3.8"), "--json", code=1)
     checks = {check["name"]: check for check in json.loads(finished.stdout)["checks"]}
-    assert checks["install"]["detail"].endswith("with numpy<2 protobuf<3.21")
+    assert checks["install"]["detail"].endswith("with numpy<1.24 protobuf<3.21")
     assert checks["import"]["status"] == "passed"
 
 

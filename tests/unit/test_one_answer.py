@@ -1,7 +1,9 @@
 """Questions that several commands answer. Each has one owner, so they cannot differ."""
 
+import io
 import json
 import shutil
+from itertools import permutations
 
 import pytest
 from packaging.version import Version
@@ -9,10 +11,17 @@ from packaging.version import Version
 import tfrefit
 from support.cli import CHECKOUT, tf_refit
 from support.downloads import source_files, write_tree
-from support.machines import add_cuda, add_cudnn, linux, save
+from support.labs import plan_for
+from support.machines import add_cuda, add_cudnn, as_machine, as_snapshot, linux, save
+from tfrefit.core.request import Request
 from tfrefit.core.versions import within
+from tfrefit.doctor.installing import install_and_rebuild
+from tfrefit.explain.logs import explain_stream
+from tfrefit.machine.resolve import resolve
 from tfrefit.patching.patchfile import read_patch
-from tfrefit.wheel.official import official_releases
+from tfrefit.plan.decide import decide
+from tfrefit.source.labels import dependency_of
+from tfrefit.wheel.official import official_needs, official_releases
 
 DIFF = "--- a/f.h\n+++ b/f.h\n@@ -1,2 +1,2 @@\n keep\n-old\n+new\n"
 NEW_RELEASE = """
@@ -38,7 +47,9 @@ def answer(*arguments, **keywords):
 
 def test_the_newest_release_that_doctor_offers_is_one_that_it_examines_and_matrix_lists(tmp_path):
     newest, snapshot = official_releases("linux")[0].version, save(linux(), tmp_path)
-    assert tf_refit("doctor", "--snapshot", snapshot, "--tensorflow", newest).returncode in (0, 1)
+    diagnosis = answer("doctor", "--snapshot", snapshot, "--tensorflow", newest, code=1)
+    assert diagnosis["subject"] == f"tensorflow {newest}"
+    assert "newer-release" not in [finding["kind"] for finding in diagnosis["findings"]]
     assert answer("matrix", "--snapshot", snapshot)["releases"][0]["tag"] == f"v{newest}"
 
 
@@ -90,6 +101,44 @@ def test_matrix_judges_a_release_with_the_toolchain_that_configure_takes(tmp_pat
     assert "tested upstream" in tf_refit("configure", *flags, "--tag", "2.10.1", "--dry-run", code=0).stderr
     (row,) = (line for line in tf_refit("matrix", *flags).stdout.splitlines() if line.startswith("v2.10.1"))
     assert "tested upstream" in row and "CUDA 11.2" in row
+
+
+def test_detect_names_the_toolchain_that_configure_takes(tmp_path):
+    machine = linux(
+        cuda="10.0", cudnn="7.6.5", gpus=["7.5"], compilers=["gcc 7.5.0", "gcc 11.4.0"], glibc="2.31"
+    )
+    add_cudnn(machine, "8.1.1", add_cuda(machine, "11.2"))
+    flags = ["--snapshot", save(machine, tmp_path)]
+    assert 'TF_CUDA_VERSION="11.2"' in tf_refit("configure", *flags, "--dry-run", code=0).stdout
+    assert answer("detect", *flags, code=0)["chosen"]["cuda"]["root"] == "/usr/local/cuda-11.2"
+
+
+@pytest.mark.parametrize("python", ["3.8.10", "3.11.7"])
+def test_fleet_takes_for_one_machine_the_release_that_configure_takes(python):
+    toolkits = [("10.0", "7.6.5"), ("11.2", "8.1.1"), ("12.2", "8.9.7")]
+    for (cuda, cudnn), (second, its_cudnn) in permutations(toolkits, 2):
+        machine = linux(
+            cuda=cuda, cudnn=cudnn, python=python, gpus=["7.5"], compilers=["gcc 7.5.0", "gcc 11.4.0"]
+        )
+        add_cudnn(machine, its_cudnn, add_cuda(machine, second))
+        assert plan_for([machine], tag=None).tag == decide(as_machine(machine), Request()).tag, (cuda, second)
+
+
+def test_doctor_offers_a_cuda_that_configure_only_doubts():
+    snapshot = as_snapshot(linux(cuda=None, cudnn=None, gpus=["8.9"], python="3.9.18"))
+    wanted = official_needs(Version("2.7.4"), "linux")
+    remedy = install_and_rebuild(wanted, snapshot, resolve(snapshot)).remedy
+    installed = linux(cuda="11.8", cudnn="8.1.1", gpus=["8.9"], python="3.9.18", compilers=["gcc 9.4.0"])
+    recipe = decide(as_machine(installed), Request("v2.7.4"))
+    assert remedy.version == "2.7.4" and "CUDA 11.8" in remedy.text
+    assert remedy.doubts and set(remedy.doubts) <= set(recipe.doubts)
+
+
+@pytest.mark.parametrize(("repository", "dependency"), [("local_xla", None), ("tsl", None), ("zlib", "zlib")])
+def test_explain_and_the_progress_agree_on_what_is_a_dependency(repository, dependency):
+    label = f"@{repository}//a:b"
+    log = f"ERROR: /o/external/{repository}/a/BUILD:1:1: Compiling a/b.cc failed: (from target {label})"
+    assert explain_stream(io.BytesIO(log.encode()), "log").dependency == dependency_of(label) == dependency
 
 
 def test_a_source_without_a_tag_gets_the_toolchain_that_its_tag_would(tmp_path):

@@ -7,7 +7,7 @@ from itertools import product
 
 from packaging.version import Version
 
-from tfrefit.core.versions import Capability, short, within
+from tfrefit.core.versions import Capability, short
 from tfrefit.doctor import changes
 from tfrefit.doctor.installs import seems_for_other_cuda
 from tfrefit.doctor.releases import nearest_releases
@@ -15,7 +15,9 @@ from tfrefit.doctor.trial import Offer, Way, porting, try_out
 from tfrefit.machine import nvidia
 from tfrefit.machine.model import Machine
 from tfrefit.machine.snapshot import Snapshot
-from tfrefit.releases import table, tag_of
+from tfrefit.plan.limits import check_limits
+from tfrefit.plan.model import Notes
+from tfrefit.releases import tag_of
 from tfrefit.wheel.model import Needs
 from tfrefit.wheel.official import libraries_for
 
@@ -42,10 +44,9 @@ def install_libraries(needs: Needs, snapshot: Snapshot, machine: Machine) -> Off
     return None
 
 
-def _source_allows(release: Needs, cuda: Version, gpus: tuple[Capability, ...]) -> bool:
-    judged = {"cuda": [cuda], "capability": [Version(str(gpu)) for gpu in gpus]}
-    limits = (limit for limit in table().limit if limit.covers(release.version, release.os))
-    return all(within(each, limit.needs) for limit in limits for each in judged.get(limit.subject, ()))
+def _source_limits(release: Needs, cuda: Version, gpus: tuple[Capability, ...]) -> Notes:
+    of_gpus = (check_limits(release.version, release.os, "capability", str(gpu)) for gpu in gpus)
+    return sum(of_gpus, check_limits(release.version, release.os, "cuda", str(cuda)))
 
 
 def install_and_rebuild(wanted: Needs, snapshot: Snapshot, machine: Machine) -> Offer | None:
@@ -56,7 +57,8 @@ def install_and_rebuild(wanted: Needs, snapshot: Snapshot, machine: Machine) -> 
         assert release.cuda and release.cudnn
         cuda = max([release.cuda, *firsts])
         serves = cuda.major == release.cuda.major and all(nvidia.can_target(cuda, gpu) for gpu in gpus)
-        if not (serves and _source_allows(release, cuda, gpus)):
+        limits = _source_limits(release, cuda, gpus)
+        if not serves or limits.problems:
             continue
         built = replace(
             release,
@@ -80,5 +82,6 @@ def install_and_rebuild(wanted: Needs, snapshot: Snapshot, machine: Machine) -> 
             check = (
                 f"`tf-refit configure --tag {tag_of(release.version)}` then names whatever is still lacking."
             )
-            return trial.offer("install", lead, check, porting(wanted, built), version=release.version)
+            closing = (*(f"Open risk: {doubt}" for doubt in limits.doubts), check, porting(wanted, built))
+            return trial.offer("install", lead, *closing, version=release.version, doubts=limits.doubts)
     return None

@@ -22,21 +22,6 @@ CURED_BY_HAND = frozenset(
 
 
 @dataclass(frozen=True)
-class PackageRule:
-    name: str
-    tensorflow: str
-    needs: str
-    example: str
-    because: str
-    pin: str | None = None
-    undeclared: str | None = None
-    when: str | None = None
-    unless: str | None = None
-    pip_only: bool = False
-    harm: Literal["import", "use", "noise"] = "import"
-
-
-@dataclass(frozen=True)
 class Rules:
     """configs/doctor.toml."""
 
@@ -53,7 +38,6 @@ class Rules:
     pip_folders: Mapping[str, str]
     links_to: Mapping[str, Mapping[str, Version]]
     cudnn_parts: Mapping[str, tuple[str, ...]]
-    package: tuple[PackageRule, ...]
 
 
 def rules() -> Rules:

@@ -11,10 +11,11 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tfrefit.core.versions import short, version_or_none, within
-from tfrefit.doctor.model import Finding, Outcome, PackageRule, passed, rules
+from tfrefit.doctor.model import Finding, Outcome, passed, rules
 from tfrefit.doctor.variables import variable
 from tfrefit.machine.collector import TENSORFLOW_PACKAGE
 from tfrefit.machine.snapshot import Snapshot
+from tfrefit.wheel.caps import PackageRule, rules_for
 from tfrefit.wheel.model import Needs
 
 _NVIDIA_LIBRARY = re.compile(r"nvidia-(?:cudnn|nccl|cublas|cuda-runtime)(?:-cu[0-9]+)?")
@@ -29,9 +30,11 @@ def _rules_for(needs: Needs, snapshot: Snapshot) -> Iterator[PackageRule]:
     installed = snapshot.tensorflow
     records = re.compile(rf"conda-meta.tensorflow[-a-z]*-{re.escape(str(needs.version))}-")
     is_condas = installed and any(map(records.search, snapshot.files))
-    for rule in rules().package:
+    for rule in rules_for(
+        needs.version, needs.requires, snapshot.python.version if snapshot.python else None
+    ):
         holds = (not rule.when or _is_on(snapshot, rule.when)) and not _is_on(snapshot, rule.unless)
-        if holds and within(needs.version, rule.tensorflow) and not (rule.pip_only and is_condas):
+        if holds and not (rule.pip_only and is_condas):
             texts = (rule.needs, rule.example, rule.pin or rule.needs)
             wanted, example, pin = (text.format(series=short(needs.version)) for text in texts)
             yield replace(rule, needs=wanted, example=example, pin=rule.name + pin)
@@ -49,9 +52,12 @@ def pins_for(needs: Needs, snapshot: Snapshot, *, is_installing: bool) -> list[P
     def is_undeclared(rule: PackageRule) -> bool:
         return is_installing and bool(rule.undeclared and within(needs.version, rule.undeclared))
 
+    wanted = [
+        rule for rule in _rules_for(needs, snapshot) if _is_broken(rule, snapshot) or is_undeclared(rule)
+    ]
     # An install would replace even one that only makes noise, since the wheel's requirements rule it out.
-    weighty = (rule for rule in _rules_for(needs, snapshot) if is_installing or rule.harm != "noise")
-    return [rule for rule in weighty if _is_broken(rule, snapshot) or is_undeclared(rule)]
+    weighty = {rule.name for rule in wanted if is_installing or rule.harm != "noise"}
+    return list({rule.name: rule for rule in wanted if rule.name in weighty}.values())
 
 
 def replaced_by(pins: Iterable[PackageRule], snapshot: Snapshot) -> dict[str, str]:
@@ -101,13 +107,16 @@ def users_of_nvidia_wheels(snapshot: Snapshot) -> str:
 
 def check_packages(needs: Needs, snapshot: Snapshot) -> Iterator[Outcome]:
     judged, seen = set(), {}
+    pins = {rule.name: rule.pin for rule in pins_for(needs, snapshot, is_installing=False)}
     for rule in _rules_for(needs, snapshot):
         has = snapshot.packages.get(rule.name)
-        if _is_broken(rule, snapshot):
+        if _is_broken(rule, snapshot) and rule.name not in judged:
             judged.add(rule.name)
             found = f"{rule.name} {has} is installed" if has else "none is installed"
             text = f"It needs {rule.name}{rule.needs}, since {rule.because}, and {found}."
-            yield Finding("package", text, rule.harm != "noise", advice=f"Install {rule.pin}.")
+            yield Finding(
+                "package", text, rule.harm != "noise", advice=f"Install {pins.get(rule.name, rule.pin)}."
+            )
         elif has:
             seen[rule.name] = has
     others = {name: version for name, version in snapshot.packages.items() if name not in judged}

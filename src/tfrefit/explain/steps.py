@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from tfrefit.source.labels import dependency_of
+
 _PLACE = re.compile(r"ERROR: (.{0,400}?(?:BUILD|WORKSPACE|\.bazel|\.bzl|\.bzlmod)):\d+:\d+: (.*)")
 _REPOSITORY = re.compile(
     r"(?:fetch of repository '@*|fetching \w+ rule //external:|no such package '@+)([\w.~+-]+)"
@@ -35,13 +37,14 @@ def step_of(text: str) -> Step | None:
     if (start := text.find("ERROR: ")) < 0:
         return None
     if repository := _REPOSITORY.search(text, start, start + _REACH):
-        return Step(f"@{repository[1]}", repository[1], is_repository=True)
+        return Step(f"@{repository[1]}", dependency_of(f"@{repository[1]}"), is_repository=True)
     if not (place := _PLACE.search(text)) or any(words in text for words in _AFTERMATH):
         return None
     file, message = place.groups()
     target = next((found[1] for pattern in _TARGETS if (found := pattern.search(message))), file)
     owner = re.match(r"@+([\w.~+-]+)//", target) or re.search(r"/external/([^/]+)/", file)
-    return Step(target, owner and owner[1], is_action=" failed" in message or "was not created" in message)
+    dependency = dependency_of(f"@{owner[1]}") if owner else None
+    return Step(target, dependency, is_action=" failed" in message or "was not created" in message)
 
 
 def ends_build(folded: str) -> bool:

@@ -16,6 +16,7 @@ from packaging.version import Version
 from tfrefit.core.versions import Capability, join_capabilities, series
 from tfrefit.doctor.fit import Examination, Fit, examine, findings_in
 from tfrefit.doctor.installs import cuda_serves, cudnn_serves
+from tfrefit.doctor.releases import cuda_from_pip
 from tfrefit.machine import nvidia
 from tfrefit.machine.model import Machine, OperatingSystem
 from tfrefit.machine.snapshot import Snapshot
@@ -156,16 +157,24 @@ def system_library_notes(system_libs: Sequence[str]) -> tuple[str, ...]:
     )
 
 
-def official_wheel(release: Version, demand: Demand) -> Needs | None:
-    """The official GPU wheel of a release, if the machine has its Python and its major version of CUDA."""
-    needs, python = official_needs(release, demand.platform.os), demand.platform.python
-    if not (needs and needs.cuda and any(cuda.major == needs.cuda.major for cuda in demand.cudas)):
-        return None
-    return needs if python is None or python in needs.pythons else None
+def _with_cuda_from_pip(needs: Needs, target: Target) -> Opinion:
+    if (opinion := target.opinions.get(needs)) is None:
+        offer = cuda_from_pip(needs, target.snapshot)
+        if offer and offer.outcome.snapshot.driver == target.snapshot.driver:  # No plan counts on a new one.
+            opinion = Opinion(Fit.WITH_CAVEATS, (offer.remedy.text,))
+        else:
+            opinion = Opinion(Fit.NONE, ())
+        target.opinions[needs] = opinion
+    return opinion
 
 
 def official_opinion(release: Version, target: Target) -> tuple[str, Opinion]:
     """The requirement that installs the official GPU wheel, and how that fits."""
-    if needs := official_wheel(release, target.demand):
-        return f"{needs.name}=={needs.version}", opinion_on(needs, target)
+    demand = target.demand
+    needs, python = official_needs(release, demand.platform.os), demand.platform.python
+    if needs and needs.cuda and (python is None or python in needs.pythons):
+        if any(cuda.major == needs.cuda.major for cuda in demand.cudas):
+            return f"{needs.name}=={needs.version}", opinion_on(needs, target)
+        if not demand.cudas:
+            return f"{needs.name}[and-cuda]=={needs.version}", _with_cuda_from_pip(needs, target)
     return "", Opinion(Fit.NONE, ())

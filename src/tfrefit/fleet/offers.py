@@ -66,7 +66,6 @@ class Builds:
         self.release = version_of_tag(request.tag)
         self.open = sum(offers.on_platform.values())  # Those not yet known to fail whatever the GPU.
         self._confirmed = 0
-        self._doubtless: dict[Capabilities, tuple[int, int]] = {}  # Those asked about, and those that are.
         self._as_demanding: dict[tuple[int, Capabilities], int] = {}
         self._needs: dict[tuple[int, Capabilities], Needs | None] = {}
 
@@ -92,18 +91,6 @@ class Builds:
         for group in self.offers.builders[number]:
             if (found := assessment_of(group[0], request)) and not found.problems:
                 yield found, group
-
-    def any_doubtless(self, among: int, capabilities: Capabilities) -> bool:
-        """Whether one of these offers can be built for these GPUs with no open risk."""
-        asked, doubtless = self._doubtless.get(capabilities, (0, 0))
-        for number in bits(among & self.open & ~asked):
-            if among & doubtless:
-                break
-            asked |= 1 << number
-            able = self.able(number, capabilities) if self.any_open(1 << number) else ()
-            doubtless |= any(not found.notes.doubts for found, _ in able) << number
-        self._doubtless[capabilities] = asked, doubtless
-        return bool(among & doubtless)
 
     def needs(self, number: int, capabilities: Capabilities) -> Needs | None:
         """Of an offer's wheel for these GPUs. None if the release cannot be built so."""

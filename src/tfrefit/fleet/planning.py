@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
-from heapq import heapreplace
-from itertools import chain
 from operator import and_
 from typing import NamedTuple
 
@@ -16,11 +14,11 @@ from tfrefit.core.errors import Problem
 from tfrefit.core.request import Request
 from tfrefit.doctor.fit import Fit
 from tfrefit.fleet.builders import assessment_of, capabilities_of, common_cpu_flags, recipe_for
-from tfrefit.fleet.cover import Cover, bits, mask_of, smallest_cover
-from tfrefit.fleet.fit import Target, official_opinion, official_wheel, system_library_notes
+from tfrefit.fleet.cover import Cover, bits, smallest_cover
+from tfrefit.fleet.fit import Target, official_opinion, system_library_notes
 from tfrefit.fleet.model import Absent, FleetPlan, Outcome, Placement, PlannedWheel
 from tfrefit.fleet.offers import Builds, Offers, Shortlist
-from tfrefit.plan.choice import judge, on_merit, pinned
+from tfrefit.plan.choice import judge, pinned, release_rank, without_overrides
 from tfrefit.releases import latest_versions, tag_of
 
 _ANOTHER_TOOLCHAIN_CURES = frozenset({"wrong-cuda", "wrong-cudnn", "cudnn-version"})
@@ -106,7 +104,6 @@ class _Draft(NamedTuple):
 
     plan: FleetPlan
     unserved: dict[str, Shortlist]
-    choosiest: list[Target]  # For each wheel, the machine that has the fewest others to take.
 
     def explained(self) -> Iterator[Placement]:
         for each in self.plan.placements:
@@ -142,91 +139,41 @@ def _plan_release(targets: Sequence[Target], builds: Builds) -> _Draft:
             placed[name] = Placement(name, Outcome.WHEEL, one.target, wheel.label, notes=notes)
     placements = tuple(placed[target.name] for target in targets)
     plan = FleetPlan(tag_of(builds.release), tuple(wheels), placements, cover.proven)
-    choosiest = [min(group, key=lambda one: one.offers.bit_count()).target for group in groups.values()]
-    return _Draft(plan, unserved, choosiest)
+    return _Draft(plan, unserved)
 
 
-def _is_left_out(target: Target, builds: Builds, *, examine: bool) -> bool:
-    """Unless told to examine wheels, which is slow, it overlooks some machines that are."""
-    if not examine:
-        plausible = builds.offers.plausible[target.name]
-        return not (builds.any_open(plausible) or official_wheel(builds.release, target.demand))
-    if Shortlist(target, builds, takes_caveats=True).first_accepted() is not None:
-        return False
-    return not official_opinion(builds.release, target)[1].fit
+def _rank(plan: FleetPlan, offers: Offers, request: Request) -> tuple[int, ...]:
+    """Adds up the ranks that `configure` gives the release on each wheel's builder.
 
-
-def _accepted_offers(target: Target, builds: Builds) -> int:
-    shortlist = Shortlist(target, builds)
-    shortlist.takes_caveats = shortlist.first_accepted() is None
-    return mask_of(filter(shortlist.accepts, bits(shortlist.offers)))
-
-
-def _fewest_doubts(examined: Iterable[Target], others: Iterable[Target], builds: Builds) -> int:
-    """Of a plan that serves all of these. Machines that share no offer cannot share a wheel."""
-    count = taken = 0
-    for target, offers in chain(
-        ((one, _accepted_offers(one, builds)) for one in examined),
-        ((one, builds.offers.plausible[one.name] & builds.open) for one in others),
-    ):
-        if not offers or offers & taken or builds.any_doubtless(offers, target.demand.capabilities):
-            continue
-        if not official_opinion(builds.release, target)[1].fit:
-            count, taken = count + 1, taken | offers & builds.open
-    return count
-
-
-def _best_plan(targets: Sequence[Target], releases: Sequence[Builds]) -> _Draft:
-    """Of the releases that leave out the fewest machines, the first of those with the fewest doubts.
-
-    Each release waits in a queue under a lower bound of its rank. The first in the queue has its bound
-    raised, by the cheapest means that is left, until the first is one whose plan is known.
+    A plan with no wheel has the best rank that any of the lab's builders gives it.
     """
-    unknown_gpus = sum(any(not gpu.capability for gpu in target.machine.gpus) for target in targets)
-    askers = [one for one in targets if one.machine.gpus and all(gpu.capability for gpu in one.machine.gpus)]
-    # Those with the fewest offers are the likeliest to be left out, and the cheapest to show it for.
-    askers.sort(key=lambda one: releases[0].offers.plausible[one.name].bit_count())
-    hard: dict[str, Target] = {}  # Machines that some plan has left out, and other releases may too.
-    choosy: dict[str, Target] = {}  # Machines that have called for a wheel, and may under other releases.
-    plans: dict[int, _Draft] = {}
+    request = replace(request, tag=plan.tag)
+    if not plan.wheels:
+        machines = (group[0].toolchain.machine for groups in offers.builders for group in groups)
+        return min((release_rank(judge(machine, request)) for machine in machines), default=())
+    ranks = (
+        release_rank(
+            judge(wheel.builders[0].toolchain.machine, replace(request, compute=wheel.request.compute))
+        )
+        for wheel in plan.wheels
+    )
+    return tuple(map(sum, zip(*ranks, strict=True)))
 
-    def bounds(place: int) -> Iterator[tuple[int, int]]:
-        builds, left_out = releases[place], set()
-        for target in askers:
-            if _is_left_out(target, builds, examine=False):
-                left_out.add(target.name)
-                yield unknown_gpus + len(left_out), 0
-        tried, learnt_from = set(left_out), 0
-        while learnt_from < len(plans):
-            learnt_from = len(plans)
-            for target in [target for name, target in hard.items() if name not in tried]:
-                tried.add(target.name)
-                if _is_left_out(target, builds, examine=True):
-                    left_out.add(target.name)
-                    yield unknown_gpus + len(left_out), 0
-            # A plan that leaves out any more is worse, whatever its doubts.
-            served = (target for target in askers if target.name not in left_out)
-            yield unknown_gpus + len(left_out), _fewest_doubts(choosy.values(), served, builds)
-        plan, unserved, choosiest = plans[place] = _plan_release(targets, builds)
-        choosy.update((one.name, one) for one in choosiest)
-        hard.update((name, one.target) for name, one in unserved.items())
-        yield plan.left_out, sum(bool(wheel.doubts) for wheel in plan.wheels)
 
-    queue = [((0, 0), place, bounds(place)) for place in range(len(releases))]
-    while (place := queue[0][1]) not in plans:
-        heapreplace(queue, (next(queue[0][2]), place, queue[0][2]))
-    return plans[place]
+def _best_tag(targets: Sequence[Target], offers: Offers, request: Request) -> str:
+    """Of the releases that serve the most machines, the newest with the best rank."""
+
+    def demerit(tag: str) -> tuple[int, ...]:
+        plan = _plan_release(targets, Builds(offers, replace(request, tag=tag))).plan
+        return plan.left_out, *_rank(plan, offers, request)
+
+    return min(map(tag_of, latest_versions()), key=demerit)
 
 
 def plan_fleet(targets: Sequence[Target], absent: Sequence[Absent], request: Request) -> FleetPlan:
-    """With no tag, the newest release of those that serve the most machines with the fewest doubts."""
+    """Plans the release that the request names, or else the best for this lab."""
     request, offers = _for_any_machine(request), Offers(targets)
-    if request.tag:
-        draft = _plan_release(targets, Builds(offers, request))
-    else:
-        tags, strict = map(tag_of, latest_versions()), on_merit(request)
-        draft = _best_plan(targets, [Builds(offers, replace(strict, tag=tag)) for tag in tags])
-        if strict != request:
-            draft = _plan_release(targets, Builds(offers, replace(request, tag=draft.plan.tag)))
+    tag = request.tag or _best_tag(targets, offers, without_overrides(request))
+    draft = _plan_release(targets, Builds(offers, replace(request, tag=tag)))
     missing = (Placement(each.name, Outcome.NO_SNAPSHOT, problems=(each.problem,)) for each in absent)
     return replace(draft.plan, placements=(*draft.explained(), *missing))

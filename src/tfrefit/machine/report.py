@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tfrefit.core.console import print_table, result, say, writing
 from tfrefit.core.documents import to_json, to_plain
 from tfrefit.core.files import human_size, write_file
 from tfrefit.core.outputs import file_to_write
+from tfrefit.core.request import Request
 from tfrefit.core.settings import Settings
 from tfrefit.machine import collector, nvidia
 from tfrefit.machine.choose import choose, describe, name_of
-from tfrefit.machine.model import Compiler, Component, CudaToolkit, Toolchain
+from tfrefit.machine.model import Compiler, Component, CudaToolkit, Machine, Toolchain
 from tfrefit.machine.resolve import resolve
 from tfrefit.machine.snapshot import Snapshot, save_snapshot, snapshot_for
 
@@ -131,15 +132,24 @@ def _as_json(snapshot: Snapshot, toolchain: Toolchain) -> str:
     )
 
 
-def detect(settings: Settings, save: str | None, *, as_json: bool) -> bool:
-    """False where the user named an install and the toolchain cannot build. Otherwise it only describes."""
+def detect(
+    settings: Settings,
+    save: str | None,
+    *,
+    as_json: bool,
+    toolchain_for: Callable[[Machine, Request], Toolchain] = choose,
+) -> bool:
+    """Describes the machine. False where the user named an install and the toolchain cannot build.
+
+    The task passes the planner's `toolchain_for`, which this package may not import.
+    """
     inputs = vars(settings).values()
     target = file_to_write("--save", save, inputs) if save is not None else None
     snapshot = snapshot_for(settings)
     if target:
         save_snapshot(target, snapshot)
         say(f"Saved the snapshot to {target}")
-    toolchain = choose(resolve(snapshot), settings)
+    toolchain = toolchain_for(resolve(snapshot), settings.request)
     if as_json:
         result(_as_json(snapshot, toolchain))
     else:

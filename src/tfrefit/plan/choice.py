@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 from packaging.version import Version
 
@@ -74,17 +75,21 @@ def survey(machine: Machine, request: Request, *, any_gpu: bool = False) -> dict
     }
 
 
-def on_merit(request: Request) -> Request:
-    """Neither --no-patches nor --force makes a release fit."""
+def without_overrides(request: Request) -> Request:
+    """The request by which releases are compared. Neither --no-patches nor --force makes one fit."""
     return replace(request, patches=True, force=False)
 
 
+def release_rank(found: Assessment) -> tuple[int, int, int]:
+    """Lowest for the best release: the fewest problems, the usual toolchain, and the fewest doubts."""
+    return len(found.problems), 0 if found.is_usual else 1, len(found.notes.doubts)
+
+
 def best_release(machine: Machine, request: Request) -> Version:
-    """The newest of those with the fewest problems, on the usual toolchain, and with the fewest doubts."""
-    assessed = survey(machine, on_merit(request)).values()
+    """The newest of the releases with the best rank."""
+    assessed = survey(machine, without_overrides(request)).values()
     native = (each for each in assessed if not windows.check_release(each.profile).problems)
-    best = min(native, key=lambda each: (len(each.problems), not each.is_usual, len(each.notes.doubts)))
-    return best.profile.version
+    return min(native, key=release_rank).profile.version
 
 
 def judge(machine: Machine, request: Request, read: Reader | None = None) -> Assessment:
@@ -95,6 +100,12 @@ def judge(machine: Machine, request: Request, read: Reader | None = None) -> Ass
         profile_from_tree(version, machine.os, read) if read else profile_from_tables(version, machine.os)
     )
     return _first_that_builds(toolchains_for(machine, request), request, profile, read)
+
+
+def toolchain_for(machine: Machine, request: Request) -> Toolchain:
+    """The toolchain that `configure` takes. The release matters only where there are several."""
+    usual, *others = islice(toolchains_for(machine, request), 2)
+    return judge(machine, request).toolchain if others else usual
 
 
 def pinned(request: Request, recipe: Recipe, machine: Machine) -> Request:

@@ -12,7 +12,6 @@ from tfrefit.core.console import print_table, result
 from tfrefit.core.documents import to_json
 from tfrefit.core.errors import Problem
 from tfrefit.core.settings import Settings
-from tfrefit.machine.choose import choose
 from tfrefit.machine.model import Toolchain
 from tfrefit.plan.choice import best_release, survey
 from tfrefit.plan.compilers import describe
@@ -77,11 +76,8 @@ def _row(found: Assessment) -> Row:
 
 
 def matrix_of(toolchain: Toolchain, settings: Settings) -> Matrix:
+    """Judges every release. `toolchain` is the one that `choose` gives for these settings."""
     machine, request = toolchain.machine, replace(settings.request, patches=True, rehearse=False)
-    if (
-        toolchain.cuda and toolchain.cudnn and toolchain != choose(machine, request)
-    ):  # The caller's own choice.
-        request = replace(request, cuda=toolchain.cuda.root, cudnn=toolchain.cudnn.root)
     no_gpu = choose_capabilities(machine, request)[1].problems if not request.compute else ()
     assessed, best = survey(machine, request, any_gpu=bool(no_gpu)), best_release(machine, request)
     return Matrix(

@@ -7,7 +7,7 @@ from packaging.version import Version
 from tfrefit.core.request import Request
 from tfrefit.core.versions import by_nearness
 from tfrefit.machine.model import Machine, Toolchain
-from tfrefit.plan.choice import on_merit, survey
+from tfrefit.plan.choice import survey, without_overrides
 from tfrefit.plan.eras import Profile, profile_from_tables
 from tfrefit.plan.model import Notes, Verdict
 from tfrefit.plan.verdict import Assessment, assess
@@ -32,7 +32,9 @@ def summary(found: Assessment) -> str:
 
 
 def _possible_releases(machine: Machine, request: Request) -> list[Profile]:
-    return [each.profile for each in survey(machine, on_merit(request)).values() if not each.problems]
+    return [
+        each.profile for each in survey(machine, without_overrides(request)).values() if not each.problems
+    ]
 
 
 def headline(machine: Machine, request: Request, version: Version, *, picked: bool) -> str:

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from tfrefit.preflight.table import table
-from tfrefit.progress import steps
+from tfrefit.source.labels import tensorflow_repositories
 
 _INCLUDE = re.compile(rb'(?m)^[ \t]*#[ \t]*include[ \t]*([<"][^>"\n]+[>"])')
 
@@ -25,7 +25,7 @@ class Includes:
     def __init__(self, workspace: Path, output_base: Path) -> None:
         self._workspace = workspace
         self._output_base = output_base
-        self._roots = ["", *(f"external/{name}" for name in steps.table().own_repositories)]
+        self._roots = ["", *(f"external/{name}" for name in tensorflow_repositories())]
         self._exists = cache(lambda path: self._place(path).is_file())
         self._read = cache(self._scan)
 

@@ -19,7 +19,8 @@ from tfrefit.preflight.advice import describe_failure
 from tfrefit.preflight.includes import Includes
 from tfrefit.preflight.risks import Risks, choose_risks
 from tfrefit.progress.graph import Graph
-from tfrefit.progress.steps import Step, dependency_of
+from tfrefit.progress.steps import Step
+from tfrefit.source.labels import dependency_of
 
 RISKIEST, EMPTY_ENVIRONMENT = "riskiest steps", "empty environment"
 _PACKAGE = "tfrefit_preflight"

@@ -10,7 +10,8 @@ from functools import cache
 from tfrefit.preflight.includes import Includes, is_installed
 from tfrefit.preflight.table import table
 from tfrefit.progress.graph import Graph
-from tfrefit.progress.steps import Kind, Step, dependency_of
+from tfrefit.progress.steps import Kind, Step
+from tfrefit.source.labels import dependency_of
 
 _LINK = "link"
 _LIBRARY_SUFFIXES = (".so", ".dll", ".pyd")

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 
 from tfrefit.core.data import load_table
+from tfrefit.source.labels import dependency_of
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,6 @@ class Kind:
 @dataclass(frozen=True)
 class Table:
     bookkeeping: str
-    own_repositories: tuple[str, ...]
     spread: tuple[float, float]
     disk_factor: float
     disk_spread: tuple[float, float]
@@ -55,12 +55,6 @@ class Step:
 
 def table() -> Table:
     return load_table("progress", Table)
-
-
-def dependency_of(label: str) -> str | None:
-    """None for TensorFlow's own code."""
-    repository = label.partition("//")[0].lstrip("@")
-    return repository if repository and repository not in table().own_repositories else None
 
 
 def kind_of(mnemonic: str, path: str, label: str) -> Kind:

@@ -34,10 +34,11 @@ def detect(
     """
     from tfrefit.core.settings import load_settings
     from tfrefit.machine import report
+    from tfrefit.plan.choice import toolchain_for
 
     if collector is not None:
         report.export_collector(collector)
         return True
     flags = {"cuda": cuda, "cudnn": cudnn, "nccl": nccl, "tensorrt": tensorrt}
     settings = load_settings(flags | {"python": python, "compiler": compiler, "snapshot": snapshot}, config)
-    return report.detect(settings, save, as_json=json)
+    return report.detect(settings, save, as_json=json, toolchain_for=toolchain_for)

@@ -1,10 +1,11 @@
-"""Upper limits on dependencies, which a release needs in order to import and does not declare."""
+"""The versions of NumPy, protobuf and Keras that a release takes, and the caps that pip must be given."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Literal
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -14,10 +15,31 @@ from tfrefit.core.versions import short, version_or_none, within
 
 
 @dataclass(frozen=True)
-class _Cap:
+class PackageRule:
+    """One of configs/packages.toml."""
+
+    name: str
     tensorflow: str
-    below: Version
+    needs: str
+    example: str
+    because: str
+    pin: str | None = None
+    undeclared: str | None = None
     python: str | None = None
+    when: str | None = None
+    unless: str | None = None
+    pip_only: bool = False
+    harm: Literal["import", "use", "noise"] = "import"
+
+    @property
+    def below(self) -> Version | None:
+        """The first version that is too new, if the range is an upper limit."""
+        return Version(self.needs[1:]) if self.needs.startswith("<") else None
+
+
+@dataclass(frozen=True)
+class _Table:
+    package: tuple[PackageRule, ...]
 
 
 def _in_force(requires: Iterable[str], python: Version | None) -> Iterator[Requirement]:
@@ -35,22 +57,31 @@ def _floor(requirement: Requirement) -> Version:
     return max(filter(None, versions), default=Version("0"))
 
 
-def caps_for(tensorflow: Version, requires: Iterable[str] | None, python: Version | None) -> list[str]:
-    """What to install beside a wheel: one cap for a package, since an old pip refuses two.
-
-    `requires` is the wheel's own Requires-Dist, which outranks our table. It is None where unknown.
-    """
+def rules_for(
+    tensorflow: Version, requires: Iterable[str] | None, python: Version | None
+) -> list[PackageRule]:
+    """The rules that hold for a wheel. `requires` is its Requires-Dist, or None where that is unknown."""
     own = list(_in_force(requires or (), python))
-    caps = []
-    for package, rows in load_table("test-requirements", dict[str, list[_Cap]]).items():
-        floors = [_floor(each) for each in own if each.name.lower() == package]
-        possible = [
-            cap.below
-            for cap in rows
-            if within(tensorflow, cap.tensorflow)
-            and not (python and cap.python and not within(python, cap.python))
-            and all(floor < cap.below for floor in floors)
-        ]
-        if possible and (floors or requires is None):
-            caps.append(f"{package}<{min(possible)}")
-    return caps
+
+    def is_outranked(rule: PackageRule) -> bool:
+        floors = (_floor(each) for each in own if each.name.lower() == rule.name)
+        return any(floor >= rule.below for floor in floors) if rule.below else False
+
+    return [
+        rule
+        for rule in load_table("packages", _Table).package
+        if within(tensorflow, rule.tensorflow)
+        and not (python and rule.python and not within(python, rule.python))
+        and not is_outranked(rule)
+    ]
+
+
+def caps_for(tensorflow: Version, requires: Sequence[str] | None, python: Version | None) -> list[str]:
+    """What to install beside a wheel: one cap for a package, since an old pip refuses two."""
+    required = {each.name.lower() for each in _in_force(requires or (), python)}
+    caps = {
+        rule.name: rule.name + rule.needs
+        for rule in rules_for(tensorflow, requires, python)
+        if rule.undeclared and rule.below and (requires is None or rule.name in required)
+    }
+    return list(caps.values())

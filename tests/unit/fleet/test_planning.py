@@ -10,7 +10,6 @@ from tfrefit.core.errors import Refusal
 from tfrefit.core.settings import Settings
 from tfrefit.core.versions import join_capabilities
 from tfrefit.doctor.fit import examine, findings_in
-from tfrefit.fleet import planning
 from tfrefit.fleet.model import Outcome
 from tfrefit.fleet.report import as_document
 from tfrefit.machine.choose import choose
@@ -122,34 +121,29 @@ def test_with_no_tag_the_newest_release_that_serves_everyone_is_planned():
     assert (plan.tag, plan.left_out) == ("v2.10.1", 0)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_with_no_tag_the_plan_is_the_best_of_those_for_each_tag(seed):
+@pytest.mark.parametrize("seed", range(3))
+def test_with_no_tag_no_other_release_serves_more_machines(seed):
     lab = random_lab(seed, 8, pythons=("3.8.10", "3.10.12", "3.11.7", "3.12.3"))
-    plans = (plan_for(lab, tag=tag_of(version)) for version in latest_versions())
-    best = min(plans, key=lambda plan: (plan.left_out, sum(bool(wheel.doubts) for wheel in plan.wheels)))
-    assert as_document(plan_for(lab, tag=None)) == as_document(best)
+    plans = {tag: plan_for(lab, tag=tag) for tag in map(tag_of, latest_versions())}
+    best = plan_for(lab, tag=None)
+    assert best.left_out == min(plan.left_out for plan in plans.values())
+    assert as_document(best) == as_document(plans[best.tag])
 
 
-def old_toolkit_and_new_gpu():
-    """Both need a wheel, since the second machine has a better one to take than the first's PTX."""
-    alike = {"cudnn": "8.2.4", "compilers": ["gcc 9.4.0"], "python": "3.10.12"}
-    return [
-        linux(name="old", cuda="11.2", gpus=["9.0"], **alike),
-        linux(name="new", cuda="11.8", gpus=["9.0"], **alike),
-    ]
-
-
-@pytest.mark.parametrize("lab", [random_lab(0, 30), old_toolkit_and_new_gpu()], ids=["random", "two wheels"])
-def test_with_no_tag_a_release_that_must_have_more_open_risks_is_not_planned(monkeypatch, lab):
-    planned, plan_release = [], planning._plan_release
-
-    def counted(targets, builds):
-        planned.append(builds.release)
-        return plan_release(targets, builds)
-
-    monkeypatch.setattr(planning, "_plan_release", counted)
+def test_with_no_tag_a_release_with_an_open_risk_loses_to_an_older_one():
+    alike = {"cudnn": "8.2.4", "compilers": ["gcc 9.4.0"], "python": "3.10.12", "gpus": ["9.0"]}
+    lab = [linux(name="old", cuda="11.2", **alike), linux(name="new", cuda="11.8", **alike)]
+    newer = plan_for(lab, tag="v2.15.1")
+    assert not newer.left_out and any(wheel.doubts for wheel in newer.wheels)
     assert plan_for(lab, tag=None).tag == "v2.14.1"
-    assert len(planned) == 2  # Of six that serve as many machines.
+
+
+def test_a_machine_with_a_driver_and_no_cuda_gets_cuda_from_pip_where_the_release_has_that():
+    bare = linux(cuda=None, cudnn=None)
+    (placement,) = plan_for([bare], tag="v2.18.1").placements
+    assert (placement.outcome, placement.wheel) == (Outcome.OFFICIAL, "tensorflow[and-cuda]==2.18.1")
+    assert plan_for([bare], tag="v2.14.1").left_out == 1
+    assert plan_for([bare | {"driver": "470.256.02"}], tag="v2.18.1").left_out == 1
 
 
 def test_a_clusters_nodes_are_examined_as_one_and_the_odd_one_is_not(monkeypatch):

@@ -18,15 +18,15 @@ from tfrefit.wheel.manifest import manifest_inside
     [
         ("1.13.2", None, ["numpy<1.20", "protobuf<3.21"]),
         ("2.14.1", None, ["numpy<2"]),
-        ("2.18.0", None, []),
+        ("2.18.0", None, ["numpy<2.6"]),
         ("1.14.0", ["numpy (<2.0,>=1.14.5)", "protobuf (>=3.6.1)"], ["numpy<1.20", "protobuf<3.21"]),
         ("2.5.3", ["NumPy~=1.19.2"], ["numpy<1.20"]),
-        ("1.15.5+nv", ["numpy>=1.22,<1.24", "protobuf<4", "h5py==2.10.0"], ["numpy<2", "protobuf<3.21"]),
+        ("1.15.5+nv", ["numpy>=1.22,<1.24", "protobuf<4", "h5py==2.10.0"], ["numpy<1.24", "protobuf<3.21"]),
         ("1.15.5", ["numpy==2.*", "protobuf>3.21"], []),
-        ("1.15.5", ["numpy==1.20.0"], ["numpy<2"]),
+        ("1.15.5", ["numpy==1.20.0"], ["numpy<1.24"]),
         ("1.15.5", ["numpy!=1.21.0", "not a requirement"], ["numpy<1.20"]),
         ("1.15.5", ["numpy>=1.22; python_version>='3.9'", "numpy; python_version<'3.9'"], ["numpy<1.20"]),
-        ("1.15.5", ["numpy>=1.22; python_version=='3.8'", "protobuf; extra=='x'"], ["numpy<2"]),
+        ("1.15.5", ["numpy>=1.22; python_version=='3.8'", "protobuf; extra=='x'"], ["numpy<1.24"]),
         ("2.14.1", [], []),
     ],
 )
@@ -40,7 +40,7 @@ def test_the_install_command_of_an_official_wheel_has_the_caps():
 
 
 def test_no_cap_lies_below_the_first_wheel_for_a_python():
-    assert caps_for(Version("1.15.5"), ["numpy>=1.16"], Version("3.10.4")) == ["numpy<2"]
+    assert caps_for(Version("1.15.5"), ["numpy>=1.16"], Version("3.10.4")) == ["numpy<1.24"]
 
 
 def printed_command(tmp_path, wheel, machine):
@@ -56,7 +56,7 @@ def test_a_vendors_wheel_is_published_under_our_variant_and_installed_within_its
     index = (tmp_path / "index/cu122/simple").as_uri() + "/"
     assert shlex.split(answer.stdout)[3:] == [
         index,
-        "numpy<2",
+        "numpy<1.24",
         "protobuf<3.21",
         "tensorflow==1.15.5+nv23.3.cu122",
     ]
