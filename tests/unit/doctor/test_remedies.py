@@ -171,7 +171,7 @@ def test_cuda_from_pip_never_overwrites_the_cudnn_of_another_package():
     assert first.commands == (
         "/env/bin/python -m venv tensorflow-2.20-env",
         ". ./tensorflow-2.20-env/bin/activate",
-        "python -m pip install 'tensorflow[and-cuda]==2.20.0'",
+        "python -m pip install 'tensorflow[and-cuda]==2.20.0' 'numpy<2.6'",
     )
 
 

@@ -102,6 +102,7 @@ MESSAGES = {
         "ERROR: no such package '@a//': /o/external/a must be an existing directory",
         "ERROR: no such package '@a//': The repository's path is \"../a\" but this directory does not exist.",
     ],
+    "trees-pip": ["Error in fail: whl_library pypi_numpy failed: (1)"],
     "url-gone": [DOWNLOAD + "All mirrors are down: [GET returned 404 Not Found]"],
     "network": [
         "ERROR: no such package '@a//': java.io.IOException: thread interrupted",
@@ -213,6 +214,7 @@ MESSAGES = {
     "glibcxx-too-old": ["ImportError: /c/libstdc++.so.6: version `CXXABI_1.3.13' not found (required by x)"],
     "glibc-too-old": ["ImportError: /lib64/libm.so.6: version `GLIBC_2.27' not found (required by x)"],
     "numpy-generation": [
+        "AttributeError: 'builtin_function_or_method' object has no attribute '_tf_api_names'",
         "SystemError: initialization of _pywrap_checkpoint_reader raised unreported exception",
         "TypeError: Unable to convert function return value to a Python type! The signature was",
         "TypeError: Unable to convert function return value to a Python type! The signature was () -> handle",
