@@ -8,7 +8,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,8 +22,7 @@ if TYPE_CHECKING:
 
 MIB = 1 << 20
 GIB = 1 << 30
-UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_SAVED_AS = ("cp1252", "ascii", *UNICODE)
+_ENCODINGS = ("cp1252", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # Colour codes and the like do not make a file binary.
 _CONTROLS_AS_SPACES = bytes.maketrans(bytes(range(1, 32)), b" " * 31)
 _ABANDONED_SECONDS = 3600
@@ -160,13 +159,12 @@ def sha256_of(path: Path) -> str:
     return digest.hexdigest()
 
 
-def encoding_of(data: bytes, among: Sequence[str] = _SAVED_AS) -> str | None:
-    """None if it is not text. chardet checks for valid UTF-8, where charset-normalizer only guesses."""
+def encoding_of(data: bytes) -> str | None:
+    """The encoding of any text that a user gives us. None if it is not text."""
     import chardet  # Slow to import.
 
     text = data.translate(_CONTROLS_AS_SPACES)
-    found = chardet.detect(text, include_encodings=among, no_match_encoding=among[0], max_bytes=len(text) + 1)
-    return found["encoding"]
+    return chardet.detect(text, include_encodings=_ENCODINGS, max_bytes=len(text) + 1)["encoding"]
 
 
 def read_bytes(path: Path, subject: str, *, limit: int) -> bytes:
@@ -185,13 +183,11 @@ def read_bytes(path: Path, subject: str, *, limit: int) -> bytes:
     return data
 
 
-def read_text(
-    path: Path, subject: str, *, limit: int, detect: Callable[[bytes], str | None] = encoding_of
-) -> str:
-    """A file that a person saved, with `\\n` line ends: by default, in Unicode or in Windows-1252."""
+def read_text(path: Path, subject: str, *, limit: int) -> str:
+    """Reads a file that a person saved, in Unicode or in Windows-1252, and gives it `\\n` line ends."""
     data = read_bytes(path, subject, limit=limit)
     with suppress(UnicodeDecodeError):
-        if encoding := detect(data):
+        if encoding := encoding_of(data):
             # Old DOS tools end a file with Ctrl-Z.
             return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
     raise RefitError(f"The {subject} {path} is not text, or is in another encoding.", "Save it as UTF-8.")

@@ -10,7 +10,7 @@ from enum import Enum, auto
 from typing import BinaryIO, NamedTuple
 
 from tfrefit.core.errors import RefitError
-from tfrefit.core.files import GIB, MIB, UNICODE, encoding_of, human_size
+from tfrefit.core.files import GIB, MIB, encoding_of, human_size
 from tfrefit.core.secrets import redact
 
 LOG_LIMIT = 64 * GIB
@@ -35,9 +35,7 @@ def decoded(stream: BinaryIO, name: str) -> Iterator[str]:
     """The stream's text in pieces. A progress bar's carriage return ends a line, as CRLF does."""
     data = stream.read(_PIECE)
     # A log that was truncated while it was open starts with zeros.
-    sample = re.sub(rb"\A\0{4,}", b"", data)[:_SAMPLE]
-    # The detector takes more memory than all the rest, and only wide encodings and binaries hold zeros.
-    encoding = encoding_of(sample, UNICODE) if 0 in sample else "utf-8-sig"
+    encoding = encoding_of(re.sub(rb"\A\0{4,}", b"", data)[:_SAMPLE])
     if encoding is None or data.startswith(_NOT_TEXT):
         raise RefitError(f"The log {name} is not text.", "Unpack it, or save the output as a text file.")
     characters = codecs.getincrementaldecoder(encoding)(errors="replace")

@@ -8,11 +8,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from difflib import SequenceMatcher
 from functools import cache, lru_cache
 from typing import Any, cast
 
 from msgspec import NODEFAULT, inspect
+
+from tfrefit.core.errors import nearest
 
 TEXT_LIMIT = 32_767  # The longest that Windows allows a path or a variable to be.
 NESTING_LIMIT = 16
@@ -45,26 +46,13 @@ def _squeeze(key: str) -> str:
     return re.sub(r"[\s_-]", "", key.lower())
 
 
-def _likeness(key: str, real: str) -> float:
-    return SequenceMatcher(None, key, real).ratio()
-
-
-def _resembles(key: str, real: str) -> bool:
-    shorter, longer = sorted((key, real), key=len)
-    return (
-        sorted(key) == sorted(real)
-        or (len(shorter) >= 4 and longer.startswith(shorter))
-        or _likeness(key, real) >= 0.75
-    )
-
-
 @lru_cache(maxsize=256)
 def _meanings(key: str, known: tuple[str, ...]) -> tuple[str | None, str | None]:
     """The known key that this one is another spelling of, and the one that it may be a slip for."""
     squeezed = _squeeze(key[:100])
-    exact = next((real for real in known if _squeeze(real) == squeezed), None)
-    near = (real for real in known if _resembles(squeezed, _squeeze(real)))
-    return exact, max(near, key=lambda real: _likeness(squeezed, _squeeze(real)), default=None)
+    # A key of the user's own, like "hostname", seldom begins as the one that it resembles.
+    alike = {_squeeze(real): real for real in known if squeezed.startswith(real[0])}
+    return alike.get(squeezed), alike.get(nearest(squeezed, alike) or "")
 
 
 def _check_nesting(value: object, place: str, depth: int = 1) -> None:

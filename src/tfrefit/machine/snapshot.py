@@ -190,8 +190,7 @@ def load_snapshot(path: Path) -> Snapshot:
     if reports.is_report(path):
         text = (reports.read_member(path, reports.SNAPSHOT) or b"").decode(errors="replace")
     else:
-        # JSON is Unicode and has its own rule for telling which. A general detector would triple the time.
-        text = read_text(path, "snapshot", limit=SIZE_LIMIT, detect=json.detect_encoding)
+        text = read_text(path, "snapshot", limit=SIZE_LIMIT)
     snapshot = parse_snapshot(text, str(path))
     return snapshot if snapshot.name else replace(snapshot, name=path.stem)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -13,12 +13,12 @@ import msgspec
 from tfrefit.core.data import CONFIGS, PATCHES
 from tfrefit.core.documents import fingerprint
 from tfrefit.core.errors import RefitError
-from tfrefit.core.files import MIB, encoding_of, read_text, sha256_of
+from tfrefit.core.files import MIB, read_text, sha256_of
 from tfrefit.core.settings import parse_toml
 from tfrefit.core.versions import parse_range
 from tfrefit.patching.header import Ranges, read_ranges
 from tfrefit.patching.model import NO_SYMPTOM, OR, Combination, Cure, Edit
-from tfrefit.patching.patchfile import PatchFile, read_patch
+from tfrefit.patching.patchfile import PatchFile, parse_patch, read_patch
 
 _SUFFIXES = (".patch", ".diff")
 _MOST_PATCHES = 1000
@@ -107,17 +107,17 @@ def _read_directory(directory: Path) -> dict[str, PatchFile]:
 
 @cache
 def shipped_patches() -> dict[str, PatchFile]:
-    return _read_directory(PATCHES)
+    return {path.stem: parse_patch(path.read_text("utf-8"), path) for path in sorted(PATCHES.glob("*.patch"))}
 
 
-def _read_table(file: Path, detect: Callable[[bytes], str | None] = encoding_of) -> _Catalogue:
-    if not file.is_file():
-        return {}
+def _read_table(file: Path) -> _Catalogue:
+    return _parse_table(read_text(file, "table of cures", limit=MIB), file) if file.is_file() else {}
+
+
+def _parse_table(text: str, file: Path) -> _Catalogue:
     remedy = "Correct it; docs/patches.md gives the format."
     try:
-        entries = msgspec.convert(
-            parse_toml(read_text(file, "table of cures", limit=MIB, detect=detect)), dict[str, _Entry]
-        )
+        entries = msgspec.convert(parse_toml(text), dict[str, _Entry])
         return {name: (entry.ranges(), entry.cure(name)) for name, entry in entries.items()}
     except (ValueError, RecursionError) as error:
         raise RefitError(f"The cures in {file} cannot be read: {error}.", remedy) from error
@@ -129,7 +129,9 @@ def _catalogue(patches: Mapping[str, PatchFile], listed: _Catalogue) -> _Catalog
 
 @cache
 def shipped_cures() -> _Catalogue:
-    return _catalogue(shipped_patches(), _read_table(CONFIGS / _TABLE, lambda _: "utf-8"))
+    return _catalogue(
+        shipped_patches(), _parse_table((CONFIGS / _TABLE).read_text("utf-8"), CONFIGS / _TABLE)
+    )
 
 
 def _users_cures(directory: Path) -> _Catalogue:

@@ -5,17 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any
 
+from tfrefit.core.errors import nearest
 from tfrefit.core.versions import parse_range, split_list, within
 from tfrefit.patching.model import Circumstance, Combination
 
 _COMPILERS = ("gcc", "clang", "msvc")
 _SYSTEMS = ("linux", "windows")
 _COMMIT = re.compile(r"(From|commit) [0-9a-f]{7,}|Subject:")
-# Several words, of which the first could begin no value.
-_SENTENCE = re.compile(rf"(?!v[0-9]|{'|'.join(_COMPILERS + _SYSTEMS)})[^\W\d]\S* \S", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,7 @@ class Ranges:
 @dataclass(frozen=True)
 class Header:
     fields: Mapping[str, str]
-    prose: tuple[str, ...]  # Lines that have one of our keys, and are no value of it.
+    prose: tuple[str, ...]  # Lines of a commit message that have one of our keys, and are no value of it.
 
 
 def _plain(span: str) -> str:
@@ -149,7 +147,7 @@ def _entries(lines: list[str]) -> Iterator[tuple[int, str, str]]:
 
 
 def read_header(lines: list[str]) -> Header:
-    """Raises ValueError for a slip in a header. In a commit message, what is no value is prose."""
+    """Reads the lines above a diff. An unreadable value raises ValueError, except in a commit message."""
     is_commit = any(map(_COMMIT.match, lines))
     if lines and lines[0].startswith("commit "):  # `git show` indents the whole message.
         lines = [line.removeprefix("    ") for line in lines]
@@ -159,10 +157,10 @@ def read_header(lines: list[str]) -> Header:
         if key in _TEXTS:
             fields[key] = f"{fields.get(key, '')} {value}".strip()
         elif key not in _DECIDING:
-            guess = get_close_matches(key, list(_RANGES if is_commit else _DECIDING), n=1, cutoff=0.75)
-            if guess and value and _is_value_of(guess[0], value):
-                raise ValueError(f"line {number} has the key {key}; did you mean {guess[0]}")
-        elif not _is_value_of(key, value) and (is_commit or _SENTENCE.match(value)):
+            meant = nearest(key, _RANGES if is_commit else _DECIDING)
+            if meant and value and _is_value_of(meant, value):
+                raise ValueError(f"line {number} has the key {key}; did you mean {meant}")
+        elif is_commit and not _is_value_of(key, value):
             prose.append(f"{key}: {value[:80]}")
         elif key in fields:
             raise ValueError(f"line {number} gives {key} a second time")

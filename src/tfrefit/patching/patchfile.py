@@ -6,9 +6,8 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfrefit.core.data import PATCHES
 from tfrefit.core.errors import RefitError
-from tfrefit.core.files import MIB, encoding_of, read_text
+from tfrefit.core.files import MIB, read_text
 from tfrefit.patching.diffs import FileDiff, parse_diff
 from tfrefit.patching.header import Ranges, read_header, read_ranges
 from tfrefit.patching.model import NO_SYMPTOM, Cure, Patch
@@ -33,9 +32,11 @@ class PatchFile:
 
 
 def read_patch(path: Path) -> PatchFile:
-    # Ours are UTF-8, and the detector is slow to import.
-    detect = (lambda _: "utf-8") if path.parent == PATCHES else encoding_of
-    text = read_text(path, "patch", limit=PATCH_LIMIT, detect=detect)
+    """Reads a patch as a user saved it."""
+    return parse_patch(read_text(path, "patch", limit=PATCH_LIMIT), path)
+
+
+def parse_patch(text: str, path: Path) -> PatchFile:
     try:
         preamble, files = parse_diff(text)
         header = read_header(preamble)

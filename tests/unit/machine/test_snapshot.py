@@ -16,18 +16,12 @@ def parsed(text):
     return parse_snapshot('{"format": 1, "os": "linux", ' + text + "}", "x.json")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 def test_as_windows_saves_it(tmp_path, encoding):
     machine = machines.windows(name="büro")
     path = tmp_path / "saved.json"
     path.write_bytes(json.dumps(machine, indent=1, ensure_ascii=False).replace("\n", "\r\n").encode(encoding))
     assert load_snapshot(path) == machines.as_snapshot(machine)
-
-
-def test_one_that_is_not_unicode_is_refused_and_not_misread(tmp_path):
-    (path := tmp_path / "saved.json").write_text('{"format": 1, "os": "linux", "name": "büro"}', "cp1252")
-    with pytest.raises(RefitError, match="Save it as UTF-8"):
-        load_snapshot(path)
 
 
 @pytest.mark.parametrize(

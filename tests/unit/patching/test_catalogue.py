@@ -75,6 +75,7 @@ def test_ranges_mean_what_people_mean(tmp_path, header, chosen):
     [
         (f"Tensorflw: 2.14\n{DIFF}", "did you mean tensorflow"),
         (f"CUDA: twelve\n{DIFF}", "cuda is 'twelve'"),
+        (f"CUDA: newer than 12.8\n{DIFF}", "cuda is 'newer than 12.8'"),
         (f"CUDA:\n{DIFF}", "cuda is ''"),
         (f"CUDA: 11.8, 12.2\n{DIFF}", "several at once"),
         (f"CUDA: 12\ncuda: 11\n{DIFF}", "line 2 gives cuda a second time"),

@@ -91,7 +91,7 @@ def test_several_commits_in_one_file_are_one_patch(tmp_path, command):
     assert [patch.name for patch in planned(tmp_path / "patches", {"mine.patch": text}).patches] == ["mine"]
 
 
-@pytest.mark.parametrize("line", ["Compile: fails without", "cuda: include cstdint", "Symptoms: none"])
+@pytest.mark.parametrize("line", ["Compile: fails without", "Symptoms: none"])
 def test_a_description_above_a_plain_diff_is_prose(tmp_path, line):
     assert planned(tmp_path, {"mine.patch": f"{line}\n\n{DIFF}"}).patches
 
