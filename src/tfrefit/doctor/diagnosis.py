@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from tfrefit.core.checks import Check, Status
 from tfrefit.core.versions import short
+from tfrefit.doctor.environment import stops_import, with_visible_gpus
 from tfrefit.doctor.fit import findings_in
 from tfrefit.doctor.libraries import predicted_files
 from tfrefit.doctor.model import Diagnosis, Finding
-from tfrefit.doctor.packages import stops_import
 from tfrefit.doctor.remedies import offers_for
 from tfrefit.doctor.search import Search
-from tfrefit.doctor.trial import assess
-from tfrefit.doctor.variables import with_visible_gpus
+from tfrefit.doctor.simulate import examine_with_environment
 from tfrefit.machine.resolve import resolve
 from tfrefit.machine.snapshot import Snapshot
 from tfrefit.wheel.model import Needs
@@ -19,7 +18,7 @@ from tfrefit.wheel.model import Needs
 
 def diagnose(needs: Needs, snapshot: Snapshot) -> Diagnosis:
     snapshot = with_visible_gpus(snapshot)
-    seen = assess(needs, snapshot)
+    seen = examine_with_environment(needs, snapshot)
     found = sorted(findings_in(seen.as_found), key=lambda finding: not finding.blocking)
     if needs.judged_like:
         text = (

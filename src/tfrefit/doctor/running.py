@@ -169,7 +169,7 @@ def _remedies(diagnosis: Diagnosis, failure: Finding | None, run: Run) -> tuple[
     return diagnosis.remedies
 
 
-def held_against(diagnosis: Diagnosis, seen: Observation, snapshot: Snapshot) -> Diagnosis:
+def merge_run_result(diagnosis: Diagnosis, seen: Observation, snapshot: Snapshot) -> Diagnosis:
     """Where the two differ, the run is right."""
     run, failure = seen.run, _failure(seen, snapshot)
     predicted = (

@@ -1,19 +1,120 @@
-"""Every known failure, with the patterns that show it: those of configs/failures.toml and of the tables."""
+"""Every known failure with its patterns: those of configs/failures.toml, and the planner's symptoms."""
 
 from __future__ import annotations
 
 import re
+import shlex
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache, cached_property
+from itertools import product
 from typing import Literal
 
-from tfrefit.core.data import load_table
-from tfrefit.explain.symptoms import pattern_of, wordings
-from tfrefit.explain.tables import Entry, entries
+from tfrefit.core.data import CONFIGS, load_table
+from tfrefit.machine.parts import Part, parts
+from tfrefit.patching.catalogue import shipped_cures
+from tfrefit.patching.header import Ranges
+from tfrefit.patching.model import Cure
+from tfrefit.releases import Scoped, SourceLimit, table
 
+_FILE = r"[\w*-]*(?:[./][\w*-]+)+"
+_PLACES = re.compile(rf"(?:({_FILE}(?:, {_FILE})*): )+")
+_GAP = "..."
 Stage = Literal["configure", "download", "compile", "package", "import", "run"]
 _ONLY_LETTERS = bytes(byte if bytes([byte]).islower() else ord(" ") for byte in range(256))
+
+
+def wordings(symptom: str) -> list[str]:
+    """One for each choice of its `{this|that}` and of the files before it. Gaps stay."""
+    pieces = re.split(r"\{([^{}]*\|[^{}]*)\}", symptom)
+    choices = [piece.split("|") if index % 2 else [piece] for index, piece in enumerate(pieces)]
+    if places := _PLACES.match(pieces[0]):
+        # Of several files in a row, only the last is on the message's own line.
+        files = [file.replace("*", _GAP) + _GAP for file in places[1].split(", ")]
+        choices[:1] = [files, [pieces[0][places.end() :]]]
+    return ["".join(chosen) for chosen in product(*choices)]
+
+
+def pattern_of(wording: str) -> str:
+    # A whole word at the end: cusparseScsrgemm is not cusparseScsrgemm2.
+    return ".{0,400}?".join(map(re.escape, wording.lower().split(_GAP))) + r"\b" * wording[-1].isalnum()
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    symptoms: tuple[str, ...]
+    cause: str
+    fix: str
+    only_in_build: bool = False
+
+
+@dataclass(frozen=True)
+class _Provision(Scoped):
+    symptom: tuple[str, ...] = ()
+    why: str = ""
+    by_hand: str = ""
+    requirements: tuple[str, ...] = ()
+    after_bazel: bool = False
+
+    def entry(self, name: str) -> Entry:
+        why = self.why or f"The build needs {', '.join(self.requirements)}."
+        by_hand = self.by_hand or f"`pip install {shlex.join(self.requirements)}` with the build's Python"
+        cause = f"Known in {Ranges(self.tensorflow, os=(self.os,) if self.os else ())}: {why}"
+        fix = f"`tf-refit configure build` prevents this. By hand, {by_hand}."
+        return Entry(name, self.symptom, cause, fix, bool(self.requirements) and not self.after_bazel)
+
+
+@dataclass(frozen=True)
+class _Eras:
+    trait: Mapping[str, _Provision]
+    packaging: tuple[_Provision, ...]
+    packages: tuple[_Provision, ...]
+    cuda_names: tuple[_Provision, ...]
+
+
+def _by_hand(name: str, cure: Cure) -> Iterator[str]:
+    owner = f" of {cure.dependency}" if cure.dependency else ""
+    if cure.options:
+        yield f"give Bazel {shlex.join(cure.options)}"
+    if cure.patch:
+        yield f"apply {cure.patch.path}"
+    if len(set(cure.edits)) == 1 and "\n" not in (edit := cure.edits[0]).find + edit.replace:
+        yield f"replace `{edit.find}` with `{edit.replace}` in {edit.file}{owner}"
+    elif cure.edits:
+        yield f"edit {cure.edits[0].file}{owner} as [{name}] in {CONFIGS / 'cures.toml'} does"
+
+
+def _of_cure(name: str, ranges: Ranges, cure: Cure) -> Entry:
+    cause = f"Known in {ranges}: {cure.why}" if cure.why else f"Known in {ranges}."
+    fix = f"`tf-refit configure build` cures this. By hand, {' and '.join(_by_hand(name, cure))}."
+    return Entry(name, cure.symptoms, cause, fix + " Or use another compiler." * bool(ranges.compiler))
+
+
+def _of_limit(limit: SourceLimit) -> Entry:
+    cause = f"{Ranges(limit.tensorflow)} {limit.verb} {limit.wanted}: {limit.because}."
+    return Entry(f"{limit.subject}-limit", limit.symptom, cause, limit.remedy)
+
+
+def _of_part(part: Part) -> Entry:
+    cause = f"{Ranges(part.tensorflow)} needs {part.name}, which was not found: {part.because}."
+    packages = (package.format(major="X", minor="Y") for package in part.packages.values())
+    fix = f"Install {', or '.join(packages)}{f'; or {part.otherwise}' if part.otherwise else ''}."
+    return Entry(f"{part.name.lower()}-missing", part.symptom, cause, fix)
+
+
+def entries() -> list[Entry]:
+    eras = load_table("eras", _Eras)
+    return [
+        *(_of_cure(name, *each) for name, each in shipped_cures().items()),
+        *map(_of_limit, table().limit),
+        *map(_of_part, parts()),
+        *(trait.entry(name) for name, trait in eras.trait.items()),
+        *(each.entry("wheel-target") for each in eras.packaging),
+        *(each.entry("build-packages") for each in eras.packages),
+        *(each.entry("hermetic-version") for each in eras.cuda_names),
+    ]
 
 
 @dataclass(frozen=True)

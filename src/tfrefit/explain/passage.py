@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from tfrefit.core.secrets import redact
-from tfrefit.explain.catalogue import Failure, Role, Sign, catalogue
+from tfrefit.explain.catalogue import Entry, Failure, Role, Sign, catalogue
 from tfrefit.explain.lines import Line, Severity, excerpt, tidy
 from tfrefit.explain.model import UNRECOGNISED, Explanation, Sighting
 from tfrefit.explain.steps import Step
-from tfrefit.explain.tables import Entry
 
 _LIKELIEST = 8
 _COMPILER_ERROR = re.compile(r"\.\w{1,4}(?::\d+:\d+|:\d+|\(\d+\)) ?: (?:fatal )?error\b")
@@ -50,12 +49,12 @@ class Passage:
     vague: set[str] = field(default_factory=set)
     harmless: Sighting | None = None
 
-    def _is_awaited(self, sign: Sign) -> bool:
+    def _applies_here(self, sign: Sign) -> bool:
         if sign.role is Role.SEQUEL and isinstance(sign.source, Failure):
             return any((kind, True) in self.sightings for kind in (sign.source.kind, *sign.source.hides))
         return sign.fits(in_build=self.step is not None)
 
-    def _is_news(self, sign: Sign) -> bool:
+    def _is_unseen(self, sign: Sign) -> bool:
         if isinstance(sign.source, Entry):
             return self.error is None or self.error.kind in self.vague
         if sign.source.is_harmless:
@@ -64,7 +63,7 @@ class Passage:
 
     def could_learn_from(self, folded: str, signs: Sequence[Sign]) -> bool:
         """Whether a batch of lines is worth taking one by one. In a flood of errors, few are."""
-        if any(self._is_awaited(sign) and self._is_news(sign) for sign in signs):
+        if any(self._applies_here(sign) and self._is_unseen(sign) for sign in signs):
             return True
         if self.error:
             return False
@@ -75,14 +74,14 @@ class Passage:
     def _matches(self, folded: str, severity: Severity, signs: Sequence[Sign]) -> Iterator[_Match]:
         for sign in signs:
             counts = sign.role is Role.WARNING or severity is not Severity.WARNING
-            if counts and (match := sign.pattern.search(folded)) and self._is_awaited(sign):
+            if counts and (match := sign.pattern.search(folded)) and self._applies_here(sign):
                 yield sign, match
 
     def take(self, line: Line, text: str, folded: str, severity: Severity, signs: Sequence[Sign]) -> None:
         if matches := [
             each for each in self._matches(folded, severity, signs) if each[0].follows(line.before)
         ]:
-            if self._is_news(matches[0][0]):
+            if self._is_unseen(matches[0][0]):
                 self._note(matches, text, line.number)
         elif severity is Severity.ERROR and not any(words in folded for words in catalogue().harmless):
             if not self.compiler_error and (found := _COMPILER_ERROR.search(folded)):

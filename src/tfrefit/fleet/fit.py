@@ -16,7 +16,7 @@ from packaging.version import Version
 from tfrefit.core.versions import Capability, join_capabilities, series
 from tfrefit.doctor.fit import Examination, Fit, examine, findings_in
 from tfrefit.doctor.installs import cuda_serves, cudnn_serves
-from tfrefit.doctor.releases import cuda_from_pip
+from tfrefit.doctor.prebuilt import cuda_from_pip
 from tfrefit.machine import nvidia
 from tfrefit.machine.model import Machine, OperatingSystem
 from tfrefit.machine.snapshot import Snapshot
@@ -59,7 +59,7 @@ class Target:
     snapshot: Snapshot
     machine: Machine
     # Of the wheels examined so far. Machines that are copies of each other share one.
-    opinions: dict[Needs, Opinion] = field(default_factory=dict, compare=False, repr=False)
+    opinions: dict[Needs, FitResult] = field(default_factory=dict, compare=False, repr=False)
 
     @cached_property
     def demand(self) -> Demand:
@@ -125,7 +125,7 @@ def mismatch(offer: Offer, target: Target, lead_in: str) -> str | None:
 
 
 @dataclass(frozen=True)
-class Opinion:
+class FitResult:
     """As much of an examination as a plan keeps."""
 
     fit: Fit
@@ -133,15 +133,15 @@ class Opinion:
     misfits: tuple[str, ...] = ()  # The kinds of finding that rule the wheel out.
 
 
-def _opinion(seen: Examination) -> Opinion:
+def _opinion(seen: Examination) -> FitResult:
     if fit := seen.fit:
         found = findings_in(seen.as_found)
-        return Opinion(fit, tuple(f"{one.text} {one.advice}" if one.advice else one.text for one in found))
+        return FitResult(fit, tuple(f"{one.text} {one.advice}" if one.advice else one.text for one in found))
     reasons = tuple(one.text for one in seen.misfits) or ("Its snapshot does not show which CUDA it loads.",)
-    return Opinion(fit, reasons, tuple(one.kind for one in seen.misfits))
+    return FitResult(fit, reasons, tuple(one.kind for one in seen.misfits))
 
 
-def opinion_on(needs: Needs, target: Target) -> Opinion:
+def opinion_on(needs: Needs, target: Target) -> FitResult:
     if (opinion := target.opinions.get(needs)) is None:
         opinion = target.opinions[needs] = _opinion(examine(needs, target.snapshot, target.machine))
     return opinion
@@ -157,18 +157,18 @@ def system_library_notes(system_libs: Sequence[str]) -> tuple[str, ...]:
     )
 
 
-def _with_cuda_from_pip(needs: Needs, target: Target) -> Opinion:
+def _with_cuda_from_pip(needs: Needs, target: Target) -> FitResult:
     if (opinion := target.opinions.get(needs)) is None:
         offer = cuda_from_pip(needs, target.snapshot)
         if offer and offer.outcome.snapshot.driver == target.snapshot.driver:  # No plan counts on a new one.
-            opinion = Opinion(Fit.WITH_CAVEATS, (offer.remedy.text,))
+            opinion = FitResult(Fit.WITH_CAVEATS, (offer.remedy.text,))
         else:
-            opinion = Opinion(Fit.NONE, ())
+            opinion = FitResult(Fit.NONE, ())
         target.opinions[needs] = opinion
     return opinion
 
 
-def official_opinion(release: Version, target: Target) -> tuple[str, Opinion]:
+def official_opinion(release: Version, target: Target) -> tuple[str, FitResult]:
     """The requirement that installs the official GPU wheel, and how that fits."""
     demand = target.demand
     needs, python = official_needs(release, demand.platform.os), demand.platform.python
@@ -177,4 +177,4 @@ def official_opinion(release: Version, target: Target) -> tuple[str, Opinion]:
             return f"{needs.name}=={needs.version}", opinion_on(needs, target)
         if not demand.cudas:
             return f"{needs.name}[and-cuda]=={needs.version}", _with_cuda_from_pip(needs, target)
-    return "", Opinion(Fit.NONE, ())
+    return "", FitResult(Fit.NONE, ())

@@ -12,8 +12,8 @@ from tfrefit.core.errors import EXIT_FINDING, Problem, Refusal
 from tfrefit.core.versions import join_capabilities, series
 from tfrefit.doctor.fit import Fit
 from tfrefit.fleet.fit import (
+    FitResult,
     Offer,
-    Opinion,
     Platform,
     Target,
     mismatch,
@@ -37,7 +37,7 @@ class NothingFits(Refusal):
 class Match:
     requirement: str
     manifest: Manifest | None  # None for the official wheel.
-    opinion: Opinion
+    opinion: FitResult
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -70,7 +70,7 @@ def _match(manifest: Manifest, target: Target) -> Match:
     cuda, cudnn = series(manifest.cuda), series(manifest.cudnn)
     offer = Offer(Platform(manifest.os, manifest.arch, python), cuda, cudnn, manifest.glibc)
     if obstacle := mismatch(offer, target, "It is for"):
-        return Match(f"{name}=={version}", manifest, Opinion(Fit.NONE, (obstacle,)))
+        return Match(f"{name}=={version}", manifest, FitResult(Fit.NONE, (obstacle,)))
     needs = needs_of_build(
         name,
         version,

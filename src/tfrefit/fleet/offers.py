@@ -14,7 +14,7 @@ from tfrefit.doctor.fit import Fit
 from tfrefit.doctor.installs import cuda_serves, cudnn_serves
 from tfrefit.fleet.builders import Builder, assessment_of, builders_on
 from tfrefit.fleet.cover import bits, mask_of
-from tfrefit.fleet.fit import RULES, Demand, Offer, Opinion, Platform, Target, opinion_on
+from tfrefit.fleet.fit import RULES, Demand, FitResult, Offer, Platform, Target, opinion_on
 from tfrefit.machine.model import Toolchain
 from tfrefit.machine.nvidia import code_for
 from tfrefit.plan.decide import recipe_of
@@ -128,7 +128,7 @@ class Shortlist:
     refused: int = 0
     with_caveats: int = 0
     takes_caveats: bool = False
-    opinions: dict[int, Opinion] = field(default_factory=dict)
+    opinions: dict[int, FitResult] = field(default_factory=dict)
 
     @property
     def offers(self) -> int:

@@ -52,17 +52,17 @@ def _before_any_build(target: Target, version: Version) -> tuple[Placement | Non
     return placement, opinion.fit is Fit.AS_IT_IS
 
 
-def _cover(shortlists: Sequence[Shortlist], provided_for: set[str]) -> Cover:
+def _cover(shortlists: Sequence[Shortlist], has_official_wheel: set[str]) -> Cover:
     """Covers the shortlists, then examines the wheels. A smallest cover that passes is a true smallest."""
     while True:
         waiting = [one for one in shortlists if one.offers]
         cover = smallest_cover(one.offers for one in waiting)
-        let_down = [one for one in waiting if one.first_accepted(cover.options) is None]
-        if not let_down:
+        unserved = [one for one in waiting if one.first_accepted(cover.options) is None]
+        if not unserved:
             return cover
-        for one in let_down:
+        for one in unserved:
             # A wheel that works as things stand is worth a build; one with caveats of its own is not.
-            if one.first_accepted() is None and one.target.name not in provided_for:
+            if one.first_accepted() is None and one.target.name not in has_official_wheel:
                 one.takes_caveats = True
 
 
@@ -121,7 +121,7 @@ def _plan_release(targets: Sequence[Target], builds: Builds) -> _Draft:
             placed[target.name] = placement
         if not final:
             shortlists.append(Shortlist(target, builds))
-    cover = _cover(shortlists, provided_for=set(placed))
+    cover = _cover(shortlists, has_official_wheel=set(placed))
 
     groups: dict[int, list[Shortlist]] = {}
     for one in shortlists:

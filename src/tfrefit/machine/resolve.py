@@ -75,7 +75,7 @@ def _installed(
     )
 
 
-def _telling_variables(snapshot: Snapshot) -> Mapping[str, str]:
+def _relevant_variables(snapshot: Snapshot) -> Mapping[str, str]:
     """On Linux only programs are sought on PATH, so a user's folder with none of ours makes no difference."""
     view = FileView.of(snapshot)
     if view.windows:
@@ -84,7 +84,7 @@ def _telling_variables(snapshot: Snapshot) -> Mapping[str, str]:
 
 
 def resolve(snapshot: Snapshot) -> Machine:
-    variables = _telling_variables(snapshot)
+    variables = _relevant_variables(snapshot)
     tables = (variables, snapshot.files, snapshot.links, snapshot.ld_cache or {}, snapshot.named)
     return replace(
         _installed(

@@ -23,7 +23,7 @@ from tfrefit.machine.pythons import find_python
 from tfrefit.machine.resolve import resolve
 from tfrefit.machine.snapshot import snapshot_for
 from tfrefit.patching.catalogue import shipped_cures
-from tfrefit.plan.choice import naming
+from tfrefit.plan.choice import cudnn_argument
 from tfrefit.plan.eras import profile_from_tables
 from tfrefit.releases import version_of_tag
 from tfrefit.source.addresses import local_path, shown, source_urls
@@ -119,7 +119,7 @@ def _install(kind: str, earlier: Manifest, machines: Sequence[Machine]) -> str |
     if not fitting:
         return None
     one, machine = max(fitting, key=lambda pair: merit(pair[0]))
-    return naming(one, machine) if kind == "cudnn" else one.root
+    return cudnn_argument(one, machine) if kind == "cudnn" else one.root
 
 
 def _compiler(earlier: Manifest, machines: Sequence[Machine]) -> str | None:

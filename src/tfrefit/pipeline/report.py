@@ -23,9 +23,9 @@ from tfrefit.core.files import atomic_file, make_directory
 from tfrefit.core.home import Area
 from tfrefit.core.secrets import redact
 from tfrefit.core.settings import Settings
+from tfrefit.doctor.command import run_doctor
 from tfrefit.doctor.report import render
 from tfrefit.doctor.subject import Examined
-from tfrefit.doctor.visit import visit
 from tfrefit.explain.lines import decoded
 from tfrefit.explain.logs import explain_stream
 from tfrefit.machine.snapshot import snapshot_for, stored_form
@@ -47,7 +47,7 @@ def _lines(stream: BinaryIO, name: str) -> Iterator[str]:
     yield from filter(None, [rest])
 
 
-def telling_part(stream: BinaryIO, name: str) -> str:
+def log_excerpt(stream: BinaryIO, name: str) -> str:
     """Enough of a log for `explain` to give the same answer."""
     found = explain_stream(stream, name)
     evidence = [number for each in (found, *found.others[:10]) for number in each.line_numbers]
@@ -84,7 +84,7 @@ def _plan_and_log(named: Path | None) -> tuple[Plan | None, Path | None]:
 def _part_of(path: Path) -> str:
     try:
         with path.open("rb") as stream:
-            return telling_part(stream, str(path))
+            return log_excerpt(stream, str(path))
     except OSError as error:
         raise RefitError(
             f"Cannot read the log {path}: {error.strerror or error}.", "Give --log a saved file."
@@ -102,7 +102,7 @@ def write_report(
     """Returns the names of its members."""
     snapshot, examined = snapshot_for(settings), None
     try:
-        examined = visit(settings, snapshot, wheel, tensorflow, seconds)
+        examined = run_doctor(settings, snapshot, wheel, tensorflow, seconds)
     except RefitError as error:
         if wheel is not None or tensorflow is not None:
             raise
@@ -121,7 +121,7 @@ def write_report(
         members["plan.json"] = to_plain(plan)
         members["bazelrc.txt"] = render_bazelrc(plan.recipe, places_of(plan.recipe))
     if failed_run:
-        members[reports.LOG] = telling_part(io.BytesIO(failed_run.encode()), "of the run")
+        members[reports.LOG] = log_excerpt(io.BytesIO(failed_run.encode()), "of the run")
     elif log:
         members[reports.LOG] = _part_of(log)
     anonymiser = Anonymiser(members)

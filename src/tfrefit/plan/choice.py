@@ -20,7 +20,7 @@ from tfrefit.releases import latest_versions, version_of_tag
 from tfrefit.source.tree import Reader, tree_version
 
 
-def naming(cudnn: Component, machine: Machine) -> str:
+def cudnn_argument(cudnn: Component, machine: Machine) -> str:
     """What --cudnn must say to get this one."""
     shares_root = any(other.root == cudnn.root and other.version != cudnn.version for other in machine.cudnns)
     return str(cudnn.version) if shares_root else cudnn.root
@@ -39,7 +39,7 @@ def toolchains_for(machine: Machine, request: Request) -> Iterator[Toolchain]:
         )
         for cudnn in sorted(cudnns, key=lambda one: one != suited):
             if (cuda, cudnn) != (usual.cuda, usual.cudnn):
-                yield choose(machine, replace(request, cuda=cuda.root, cudnn=naming(cudnn, machine)))
+                yield choose(machine, replace(request, cuda=cuda.root, cudnn=cudnn_argument(cudnn, machine)))
 
 
 def _first_that_builds(
@@ -114,7 +114,7 @@ def pinned(request: Request, recipe: Recipe, machine: Machine) -> Request:
         request,
         tag=recipe.tag,
         cuda=recipe.cuda.root,
-        cudnn=naming(recipe.cudnn, machine),
+        cudnn=cudnn_argument(recipe.cudnn, machine),
         python=recipe.python.path,
         compute=recipe.compute,
         cpu_flags=recipe.cpu_flags,

@@ -1,16 +1,17 @@
-"""A tag, URL, archive or directory becomes a verified tree in the cache."""
+"""Turns a tag, URL, archive or directory into a cached tree, whose hash must stay that of its first use."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
 
 from tfrefit.core.console import say
-from tfrefit.core.documents import fingerprint
+from tfrefit.core.documents import fingerprint, load_document, save_document
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import human_size, locked, remove_tree, sha256_of
 from tfrefit.core.home import Area
@@ -22,9 +23,46 @@ from tfrefit.source.archives import extract
 from tfrefit.source.directories import copy_checkout, entries, tree_sha256
 from tfrefit.source.download import WrongHash, download
 from tfrefit.source.model import SourceTree
-from tfrefit.source.records import Record, changed_since_first_use, load_record, record_path, save_record
 from tfrefit.source.sealed import is_intact, sealed
 from tfrefit.source.tree import Reader, archive_reader, reader, tree_version
+
+
+@dataclass(frozen=True)
+class Record:
+    origin: str
+    sha256: str
+    format: int = 1
+
+
+def records_directory() -> Path:
+    return Area.STATE.path / "source-hashes"
+
+
+def record_path(key: str) -> Path:
+    return records_directory() / f"{fingerprint(key)}.json"
+
+
+def load_record(key: str) -> Record | None:
+    """A damaged record is an error: to take it for absent would trust whatever comes next."""
+    path = record_path(key)
+    if not path.exists():
+        return None
+    remedy = f"Delete {path}; the next download is then trusted as a first one."
+    record = load_document(path, Record, "recorded source hash", remedy)
+    if not re.fullmatch(r"[0-9a-f]{64}", record.sha256):
+        raise RefitError(f"The recorded source hash {path} is damaged: it holds no sha256.", remedy)
+    return record
+
+
+def save_record(key: str, record: Record) -> None:
+    save_document(record_path(key), record)
+
+
+def changed_since_first_use(key: str, cause: str) -> RefitError:
+    return RefitError(
+        f"{cause} That hash was recorded when this source was first fetched.",
+        f"Find out why it changed. If you trust the new content, delete {record_path(key)}.",
+    )
 
 
 def _spelt(tag: str | None) -> str | None:

@@ -39,8 +39,8 @@ def doctor(
     from tfrefit.core.console import result, warn
     from tfrefit.core.documents import to_json
     from tfrefit.core.settings import load_settings
+    from tfrefit.doctor.command import run_doctor, seconds_to_run
     from tfrefit.doctor.report import render
-    from tfrefit.doctor.visit import seconds_to_run, visit
     from tfrefit.machine.snapshot import snapshot_for
 
     settings = load_settings({"snapshot": snapshot, "python": python, "cuda": cuda, "cudnn": cudnn}, config)
@@ -48,6 +48,6 @@ def doctor(
         warn("A saved snapshot is examined as it is: --python, --cuda and --cudnn do not apply.")
     names_another = wheel is not None or tensorflow is not None
     seconds = seconds_to_run(settings, run=run, timeout=timeout, names_another=names_another)
-    diagnosis = visit(settings, snapshot_for(settings), wheel, tensorflow, seconds).diagnosis
+    diagnosis = run_doctor(settings, snapshot_for(settings), wheel, tensorflow, seconds).diagnosis
     result(to_json(diagnosis) if json else render(diagnosis))
     return diagnosis.healthy

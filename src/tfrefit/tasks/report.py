@@ -38,7 +38,7 @@ def report(
     from tfrefit.core.home import typed_path
     from tfrefit.core.outputs import file_to_write
     from tfrefit.core.settings import load_settings
-    from tfrefit.doctor.visit import seconds_to_run
+    from tfrefit.doctor.command import seconds_to_run
     from tfrefit.pipeline.report import write_report
 
     settings = load_settings({"snapshot": snapshot, "python": python, "cuda": cuda, "cudnn": cudnn}, config)

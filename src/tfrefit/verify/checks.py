@@ -11,15 +11,15 @@ from tfrefit.core.checks import Check, Status
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import sha256_of
 from tfrefit.machine.pythons import python_for
+from tfrefit.verify.install import try_wheel
 from tfrefit.verify.record import TestRecord
-from tfrefit.verify.trial import try_wheel
 from tfrefit.wheel.inspection import Inspection, inspect_wheel
 from tfrefit.wheel.record import record_problems
 
 _SHOWN_PROBLEMS = 3
 
 
-def _judged(name: str, problems: list[str], when_right: str) -> Check:
+def _check_of(name: str, problems: list[str], when_right: str) -> Check:
     if not problems:
         return Check(name, Status.PASSED, when_right)
     more = len(problems) - _SHOWN_PROBLEMS
@@ -31,13 +31,13 @@ def _judged(name: str, problems: list[str], when_right: str) -> Check:
 def _against_plan(inspection: Inspection) -> Check:
     if (manifest := inspection.manifest) is None:
         return Check("build_info and plan", Status.NOT_RUN, "tf-refit did not build this wheel")
-    return _judged("build_info and plan", disagreements(manifest, inspection), manifest.variant)
+    return _check_of("build_info and plan", disagreements(manifest, inspection), manifest.variant)
 
 
 def _checks(
     wheel: Path, python: str | None, preferred_python: str | None, bundle: Path | None
 ) -> list[Check]:
-    checks = [_judged("RECORD", record_problems(wheel), "every file has its recorded hash")]
+    checks = [_check_of("RECORD", record_problems(wheel), "every file has its recorded hash")]
     try:
         inspection = inspect_wheel(wheel)
     except RefitError as error:
@@ -49,7 +49,7 @@ def _checks(
     interpreter = python_for(inspection.needs.pythons, python, preferred_python)
     return [
         *checks,
-        _judged("build_info and binaries", list(inspection.contradictions), "nothing contradicts it"),
+        _check_of("build_info and binaries", list(inspection.contradictions), "nothing contradicts it"),
         _against_plan(inspection),
         *try_wheel(wheel, inspection, interpreter, bundle),
     ]

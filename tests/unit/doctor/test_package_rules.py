@@ -6,7 +6,7 @@ from packaging.version import Version
 
 from support import machines
 from tfrefit.core.checks import Check
-from tfrefit.doctor.packages import check_packages
+from tfrefit.doctor.environment import check_packages
 from tfrefit.wheel.caps import caps_for
 from tfrefit.wheel.official import official_needs
 

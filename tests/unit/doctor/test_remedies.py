@@ -16,7 +16,7 @@ from support.machines import (
     windows,
     with_environment,
 )
-from tfrefit.doctor import shell
+from tfrefit.doctor import scripts
 from tfrefit.doctor.diagnosis import diagnose
 from tfrefit.doctor.subject import needs_for
 from tfrefit.wheel.official import official_needs
@@ -120,7 +120,7 @@ def test_the_rebuild_command_is_one_that_configure_accepts(tmp_path):
 
 
 def test_windows_commands_are_quoted_for_both_shells():
-    script = shell.command(["C:\\My Python\\python.exe", "D:\\R&D\\", "6.1,8.6", "C:\\$it's"], "windows")
+    script = scripts.command(["C:\\My Python\\python.exe", "D:\\R&D\\", "6.1,8.6", "C:\\$it's"], "windows")
     assert script.lines == ('"C:\\My Python\\python.exe" "D:\\R&D\\\\" "6.1,8.6" "C:\\$it\'s"',)
     assert script.powershell == ('& "C:\\My Python\\python.exe" "D:\\R&D\\\\" "6.1,8.6" \'C:\\$it\'\'s\'',)
 

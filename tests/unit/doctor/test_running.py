@@ -11,11 +11,11 @@ from packaging.version import Version
 from support.machines import as_snapshot, linux
 from tfrefit.core.errors import RefitError
 from tfrefit.core.settings import Settings
+from tfrefit.doctor.command import seconds_to_run
 from tfrefit.doctor.diagnosis import diagnose
 from tfrefit.doctor.model import Run
 from tfrefit.doctor.report import render
-from tfrefit.doctor.running import Observation, held_against, observe
-from tfrefit.doctor.visit import seconds_to_run
+from tfrefit.doctor.running import Observation, merge_run_result, observe
 from tfrefit.wheel.official import official_needs
 
 
@@ -30,7 +30,9 @@ def after_running(tmp_path, monkeypatch):
         (tmp_path / "tensorflow.py").write_text(code)
         monkeypatch.setenv("PYTHONPATH", str(tmp_path))
         diagnosis, snapshot = predicted(**keys)
-        return held_against(diagnosis, observe(sys.executable, list(diagnosis.libraries), seconds), snapshot)
+        return merge_run_result(
+            diagnosis, observe(sys.executable, list(diagnosis.libraries), seconds), snapshot
+        )
 
     return run
 
@@ -92,10 +94,10 @@ def test_the_loaders_choice_is_held_against_the_prediction(after_running, tmp_pa
 def test_a_run_on_the_gpu_outranks_the_prediction_and_one_on_the_cpu_does_not():
     diagnosis, snapshot = predicted(on_path=False)
     good = Observation(Run(imported=True, gpus=1, computed=True, loaded={}), "", None)
-    assert held_against(diagnosis, good, snapshot).healthy
+    assert merge_run_result(diagnosis, good, snapshot).healthy
     on_cpu = replace(good, run=Run(imported=True, gpus=0, computed=False, loaded={}))
-    assert held_against(diagnosis, on_cpu, snapshot).remedies == diagnosis.remedies
-    assert not held_against(predicted()[0], on_cpu, snapshot).healthy
+    assert merge_run_result(diagnosis, on_cpu, snapshot).remedies == diagnosis.remedies
+    assert not merge_run_result(predicted()[0], on_cpu, snapshot).healthy
 
 
 @pytest.mark.parametrize("timeout", ["0", "-1", "soon", "", "9" * 5000])

@@ -7,8 +7,7 @@ import tomli
 
 from support.logs import explain_text
 from tfrefit.core.data import CONFIGS
-from tfrefit.explain.symptoms import pattern_of, wordings
-from tfrefit.explain.tables import entries
+from tfrefit.explain.catalogue import entries, pattern_of, wordings
 from tfrefit.machine.parts import parts
 from tfrefit.patching.catalogue import shipped_cures
 from tfrefit.releases import table

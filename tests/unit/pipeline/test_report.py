@@ -12,7 +12,7 @@ from support.wheels import recent_linux_files, write_wheel
 from tfrefit.core.anonymity import Anonymiser
 from tfrefit.core.settings import Settings
 from tfrefit.explain.logs import explain_file, explain_stream
-from tfrefit.pipeline.report import telling_part
+from tfrefit.pipeline.report import log_excerpt
 from tfrefit.pipeline.state import save_plan
 
 FAILURE = """ERROR: /home/ingrid/src/BUILD:1:1: Compiling x/y.cc failed: (Exit 1): gcc failed
@@ -89,11 +89,11 @@ def test_bad_input_writes_nothing(tmp_path, flags, complaint):
     assert list(tmp_path.iterdir()) == [snapshot]
 
 
-def test_the_telling_part_keeps_a_step_that_is_named_long_before_its_error():
+def test_the_excerpt_keeps_a_step_that_is_named_long_before_its_error():
     first, *rest = FAILURE.splitlines(keepends=True)
     log = long_log("".join([first, *["In file included from a.h:1,\n"] * 500, *rest])).encode()
     whole, part = (
-        explain_stream(io.BytesIO(one), "") for one in (log, telling_part(io.BytesIO(log), "").encode())
+        explain_stream(io.BytesIO(one), "") for one in (log, log_excerpt(io.BytesIO(log), "").encode())
     )
     assert (part.kind, part.targets) == (whole.kind, whole.targets) and whole.targets
 

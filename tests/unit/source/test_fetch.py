@@ -15,9 +15,8 @@ from tfrefit.core.errors import RefitError
 from tfrefit.core.home import Area
 from tfrefit.releases import tag_of, version_of_tag
 from tfrefit.source import fetch as fetching
-from tfrefit.source.fetch import fetch, peek
+from tfrefit.source.fetch import fetch, peek, record_path
 from tfrefit.source.git import git_source, run_git
-from tfrefit.source.records import record_path
 from tfrefit.source.tree import tree_version
 
 TAG, PATH = "v2.14.1", "/v2.14.1.tar.gz"

@@ -11,10 +11,10 @@ from support.cli import tf_refit
 from support.indexes import built_wheel
 from tfrefit.core.checks import Check, Status
 from tfrefit.core.files import sha256_of
+from tfrefit.verify.install import _read_report
 from tfrefit.verify.junit import junit_xml
 from tfrefit.verify.probes import probe
 from tfrefit.verify.record import TestRecord, load_record, save_record
-from tfrefit.verify.trial import _read_report
 
 
 @pytest.fixture

@@ -17,23 +17,25 @@ _SEARCH = "PATH" if os.name == "nt" else "LD_LIBRARY_PATH"
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class ProbeEnvironment:
     name: str
     variables: Mapping[str, str]
     options: Mapping[str, object]
     given: str = ""  # The variables that lead to a library, in words.
 
 
-def as_it_is() -> Surroundings:
+def current_environment() -> ProbeEnvironment:
     """For another's wheel, which makes no promise to find CUDA by itself."""
-    return Surroundings("probe", isolated_variables(), {"rehearsal": False})
+    return ProbeEnvironment("probe", isolated_variables(), {"rehearsal": False})
 
 
 def _system_path() -> str:
     return os.path.expandvars(r"%SYSTEMROOT%\System32;%SYSTEMROOT%") if os.name == "nt" else os.defpath
 
 
-def clean_and_helped(inspection: Inspection, manifest: Manifest) -> tuple[Surroundings, Surroundings]:
+def clean_and_user_environments(
+    inspection: Inspection, manifest: Manifest
+) -> tuple[ProbeEnvironment, ProbeEnvironment]:
     """Help is the user's own variables, and then the builder's folders, which the first wheels needed."""
     needed = [library.file for library in inspection.needs.libraries if parse_library_file(library.file)]
     built_for = {os.path.basename(path): path for path in manifest.preloaded_files}
@@ -59,6 +61,6 @@ def clean_and_helped(inspection: Inspection, manifest: Manifest) -> tuple[Surrou
     # A user's variable may rightly lead to other files.
     with_help = options | {"built_for": {} if given else built_for, "library_dirs": folders}
     return (
-        Surroundings("clean", bare, options | {"built_for": built_for}),
-        Surroundings("helped", users, with_help, given),
+        ProbeEnvironment("clean", bare, options | {"built_for": built_for}),
+        ProbeEnvironment("helped", users, with_help, given),
     )

@@ -23,7 +23,12 @@ from tfrefit.core.home import Area
 from tfrefit.core.process import Command, stream
 from tfrefit.explain.logs import explain_file
 from tfrefit.machine.model import Python
-from tfrefit.verify.surroundings import HELPERS, Surroundings, as_it_is, clean_and_helped
+from tfrefit.verify.environments import (
+    HELPERS,
+    ProbeEnvironment,
+    clean_and_user_environments,
+    current_environment,
+)
 from tfrefit.wheel.caps import caps_for
 from tfrefit.wheel.inspection import Inspection
 from tfrefit.wheel.manifest import Manifest
@@ -56,13 +61,13 @@ def _explained(checks: list[Check], log: Path) -> list[Check]:
     return [replace(check, detail=detail) if check is failed[0] else check for check in checks]
 
 
-def _probe(scratch: Path, package: str, around: Surroundings) -> list[Check]:
-    report = scratch / f"{around.name}.jsonl"
-    log = Area.LOGS.path / f"{time.strftime('%Y%m%d-%H%M%S')}-{scratch.name}-{around.name}.log"
+def _probe(scratch: Path, package: str, environment: ProbeEnvironment) -> list[Check]:
+    report = scratch / f"{environment.name}.jsonl"
+    log = Area.LOGS.path / f"{time.strftime('%Y%m%d-%H%M%S')}-{scratch.name}-{environment.name}.log"
     log.unlink(missing_ok=True)
-    options = json.dumps(around.options)
+    options = json.dumps(environment.options)
     command: Command = [interpreter_of(scratch / "env"), "-B", _PROBE, package, options, report]
-    code = stream(command, log, lambda _: None, cwd=scratch, env=around.variables)
+    code = stream(command, log, lambda _: None, cwd=scratch, env=environment.variables)
     if code:
         with log.open("a", encoding="utf-8") as text:
             print(_death(code), file=text)
@@ -75,7 +80,7 @@ def _passed(checks: list[Check]) -> set[str]:
 
 def _probe_ours(scratch: Path, inspection: Inspection, manifest: Manifest) -> list[Check]:
     """With nothing set. Only if help makes more checks pass does the result with help count."""
-    clean, helped = clean_and_helped(inspection, manifest)
+    clean, helped = clean_and_user_environments(inspection, manifest)
     alone = _probe(scratch, inspection.package, clean)
     if failures(alone) or (helped.given and len(_passed(alone)) < len(alone)):
         with_help = _probe(scratch, inspection.package, helped)
@@ -131,4 +136,4 @@ def try_wheel(wheel: Path, inspection: Inspection, python: Python, bundle: Path 
         installed = Check("install", Status.PASSED, detail, round(time.monotonic() - started, 2))
         if inspection.manifest:
             return [installed, *_probe_ours(scratch, inspection, inspection.manifest)]
-        return [installed, *_probe(scratch, inspection.package, as_it_is())]
+        return [installed, *_probe(scratch, inspection.package, current_environment())]

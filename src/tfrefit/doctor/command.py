@@ -1,4 +1,4 @@
-"""One whole examination, as `doctor` and `report` both make it."""
+"""The `doctor` command from end to end, which `report` runs too."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _USUAL_SECONDS, _MOST_SECONDS = 300, 86_400
 
 
 @dataclass(frozen=True)
-class Visit:
+class DoctorResult:
     snapshot: Snapshot
     needs: Needs
     diagnosis: Diagnosis
@@ -43,9 +43,9 @@ def seconds_to_run(settings: Settings, *, run: bool, timeout: str | None, names_
     return int(text)
 
 
-def visit(
+def run_doctor(
     settings: Settings, snapshot: Snapshot, wheel: str | None, tensorflow: str | None, seconds: int | None
-) -> Visit:
+) -> DoctorResult:
     """With `seconds`, TensorFlow is also run."""
     is_default = settings.snapshot and wheel is None and tensorflow is None
     reported = needs_in_report(Path(str(settings.snapshot))) if is_default else None
@@ -54,10 +54,10 @@ def visit(
         snapshot = snapshot_for(settings, needs.preload_folders)
     diagnosis = diagnose(needs, snapshot)
     if not (seconds and snapshot.python):
-        return Visit(snapshot, needs, diagnosis)
+        return DoctorResult(snapshot, needs, diagnosis)
 
-    from tfrefit.doctor.running import held_against, observe  # Slow to import.
+    from tfrefit.doctor.running import merge_run_result, observe  # Slow to import.
 
     say(f"Importing TensorFlow with {snapshot.python.path}, for at most {seconds} s")
     seen = observe(snapshot.python.path, list(diagnosis.libraries), seconds)
-    return Visit(snapshot, needs, held_against(diagnosis, seen, snapshot), seen.output)
+    return DoctorResult(snapshot, needs, merge_run_result(diagnosis, seen, snapshot), seen.output)

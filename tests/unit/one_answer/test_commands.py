@@ -15,7 +15,7 @@ from support.labs import plan_for
 from support.machines import add_cuda, add_cudnn, as_machine, as_snapshot, linux, save
 from tfrefit.core.request import Request
 from tfrefit.core.versions import within
-from tfrefit.doctor.installing import install_and_rebuild
+from tfrefit.doctor.remedies import install_and_rebuild
 from tfrefit.explain.logs import explain_stream
 from tfrefit.machine.resolve import resolve
 from tfrefit.patching.patchfile import read_patch

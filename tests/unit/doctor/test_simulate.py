@@ -10,10 +10,10 @@ from packaging.version import Version
 
 from support import machines
 from tfrefit.doctor.diagnosis import diagnose
+from tfrefit.doctor.environment import with_visible_gpus
 from tfrefit.doctor.remedies import offers_for
+from tfrefit.doctor.simulate import examine_with_environment
 from tfrefit.doctor.subject import needs_for
-from tfrefit.doctor.trial import assess
-from tfrefit.doctor.variables import with_visible_gpus
 from tfrefit.machine.view import FileView
 
 TOOLKITS = [
@@ -111,7 +111,11 @@ def check_offer(offer, before):
     if after.os == before.os == "linux" and remedy.kind != "container" and not is_by_hand:
         after = replace(after, env=variables_after(remedy.commands, before.env))
     if "add_dll_directory" not in " ".join(remedy.commands):  # A snapshot cannot hold that.
-        assert [one.text for one in assess(needs, after).as_found if getattr(one, "blocking", False)] == []
+        assert [
+            one.text
+            for one in examine_with_environment(needs, after).as_found
+            if getattr(one, "blocking", False)
+        ] == []
 
     words = [word for line in remedy.commands if " pip install " in line for word in shlex.split(line)]
     is_apart = remedy.kind in ("container", "wsl") or any("-m venv" in line for line in remedy.commands)
@@ -131,7 +135,7 @@ def check_machines(seeds):
     kinds = set()
     for seed in seeds:
         needs, snapshot = machine_of(seed)
-        seen = assess(needs, snapshot)
+        seen = examine_with_environment(needs, snapshot)
         if any(getattr(one, "blocking", False) for one in seen.as_found):
             offers, _ = offers_for(needs, seen, snapshot)
             assert offers, f"machine {seed} has no remedy"

@@ -11,9 +11,11 @@ from packaging.version import Version
 
 from tfrefit.core.process import cmd_word
 from tfrefit.core.versions import series
-from tfrefit.doctor.changes import NEW_ENVIRONMENT
 from tfrefit.doctor.fit import Examination
 from tfrefit.machine.model import OperatingSystem
+
+# Only the shell knows where a new environment is, once it is active.
+NEW_ENVIRONMENT = "/$VIRTUAL_ENV"
 
 
 @dataclass(frozen=True)
