@@ -51,7 +51,7 @@ def _texts_in(value: Any) -> Iterator[str]:
 
 class Anonymiser:
     def __init__(self, data: Any) -> None:
-        """`data` shows further homes, like another machine's, or that of Windows under WSL2."""
+        """Collects the names to replace: ours, and those of any homes in `data`, like another machine's."""
         home = os.path.expanduser("~").rstrip("\\/")
         names = [os.path.basename(home)]
         with suppress(OSError, KeyError, ImportError):  # A container's user may have no name.

@@ -12,7 +12,7 @@ from tfrefit.core.home import typed_path
 
 
 def file_to_write(flag: str, name: str | Path, inputs: Iterable[object] = ()) -> Path:
-    """Ask before the work starts. Inputs that are no paths, as many settings are not, are passed over."""
+    """Returns the path to write, and refuses one that is among the inputs. Call it before the work."""
     path = typed_path(name)
     if not str(name).strip() or (path.exists() and not path.is_file()):
         raise RefitError(f"{flag} {str(name)!r} is not a file's name.", f"Give {flag} the file to write.")

@@ -10,7 +10,7 @@ SNAPSHOT, NEEDS, LOG = "snapshot.json", "needs.json", "log.txt"
 
 
 def is_report(path: Path) -> bool:
-    """By its first bytes, since a forum may rename it. Looking into a pipe would use them up."""
+    """Tells a report by its first bytes, since a forum may rename it. A pipe is never one."""
     if not path.is_file():
         return False
     with path.open("rb") as stream:
@@ -18,7 +18,7 @@ def is_report(path: Path) -> bool:
 
 
 def read_member(path: Path, name: str) -> bytes | None:
-    """None if the report has none. Unpacked and zipped again, its members lie in a folder."""
+    """Reads a member, even from a folder in the zip. None if the report has none of that name."""
     from tfrefit.core.zips import DAMAGE, ZipKind, open_zip  # Slow to import.
 
     kind = ZipKind("report", "Write it again with `tf-refit report`.", 100, MIB, 32 * MIB)

@@ -96,7 +96,7 @@ _known: set[str] = set()
 
 
 def remember(secret: str) -> None:
-    """From now on `redact` masks this text too."""
+    """Makes `redact` mask this text from now on."""
     if len(secret) >= 4:  # Masking a shorter one would garble the output and give the secret away.
         _known.add(secret)
 

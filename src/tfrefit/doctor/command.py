@@ -46,7 +46,7 @@ def seconds_to_run(settings: Settings, *, run: bool, timeout: str | None, names_
 def run_doctor(
     settings: Settings, snapshot: Snapshot, wheel: str | None, tensorflow: str | None, seconds: int | None
 ) -> DoctorResult:
-    """With `seconds`, TensorFlow is also run."""
+    """Diagnoses the wheel on the machine. With `seconds`, it also runs TensorFlow."""
     is_default = settings.snapshot and wheel is None and tensorflow is None
     reported = needs_in_report(Path(str(settings.snapshot))) if is_default else None
     needs = reported or needs_for(snapshot, wheel, tensorflow, is_live=not settings.snapshot)

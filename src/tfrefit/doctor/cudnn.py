@@ -28,7 +28,7 @@ def parts_of(file: str) -> list[str]:
 
 
 def _missing_parts(path: str, search: Search) -> list[str] | None:
-    """None where the snapshot does not tell."""
+    """Lists the parts of this cuDNN that would not be found. None where the snapshot does not tell."""
     view = search.view
     parts = parts_of(view.split(path)[1])
     missing = [
@@ -103,7 +103,7 @@ def _check_companions(cudnn: Component, path: str, search: Search) -> Iterator[O
 
 
 def check_loaded(needs: Needs, path: str, best: str, search: Search, machine: Machine) -> Iterator[Outcome]:
-    """`best` is the fittest copy on the machine."""
+    """Checks the cuDNN that would be loaded. `best` is the fittest copy on the machine."""
     view = search.view
     cudnn = cudnn_of(path, machine, view)
     if flaw := flaw_of(needs, path, search, machine):

@@ -63,7 +63,7 @@ def _visible_entries(snapshot: Snapshot) -> list[str] | None:
 
 
 def with_visible_gpus(snapshot: Snapshot) -> Snapshot:
-    """Without the GPUs that the user has left out, unless nvidia-smi listed them: it counts otherwise."""
+    """Drops the GPUs that the user has hidden, unless nvidia-smi listed them: it counts otherwise."""
     entries = _visible_entries(snapshot) or []
     is_in_order = all(gpu.found_by in (None, "the driver API") for gpu in snapshot.gpus)
     if not (entries and snapshot.gpus and is_in_order and all(map(str.isdecimal, entries))):
@@ -179,7 +179,7 @@ def objection_to(versions: Mapping[str, str], snapshot: Snapshot) -> str | None:
 
 
 def nvidia_wheels(snapshot: Snapshot) -> list[str]:
-    """Those that another set would replace. cuDNN's and NCCL's have the same files for every CUDA."""
+    """Lists NVIDIA's installed wheels that another set would replace, since their files are the same."""
     records = (re.search(r"(nvidia_\w+)-([\d.]+)\.dist-info", path) for path in snapshot.files)
     # Only a snapshot that lists no packages leaves it to the files, which may be another Python's.
     known = snapshot.packages or {canonicalize_name(found[1]): found[2] for found in records if found}

@@ -147,7 +147,7 @@ def _check_all(needs: Needs, search: Search, machine: Machine) -> tuple[Outcome,
 
 
 def examine(needs: Needs, snapshot: Snapshot, machine: Machine) -> Examination:
-    """Each fix of the search path is tried out, not assumed to work."""
+    """Checks a wheel on a machine, as found and with each fix of the search path tried out."""
     search = Search(snapshot, needs)
     as_found = at_best = _check_all(needs, search, machine)
     folders: tuple[str, ...] = ()

@@ -17,7 +17,7 @@ from tfrefit.wheel.model import DRIVER, NeededLibrary, Needs
 
 
 def spelt(driver: Version) -> str:
-    """As NVIDIA does: 450.80.02."""
+    """Writes a driver's version as NVIDIA does: 450.80.02."""
     return ".".join(f"{number:02}" for number in driver.release)
 
 

@@ -41,7 +41,10 @@ def cudnn_of(path: str, machine: Machine, view: FileView) -> Component | None:
 
 
 def describe_cudnn(cudnn: Component, view: FileView) -> str:
-    owner = "conda's " if layouts.conda_prefix(view, cudnn.root) else "pip's " * layouts.is_pip(cudnn.root)
+    if layouts.conda_prefix(view, cudnn.root):
+        owner = "conda's "
+    else:
+        owner = "pip's " if layouts.is_pip(cudnn.root) else ""
     made_for = f" for CUDA {cudnn.built_for_cuda}" if cudnn.built_for_cuda else ""
     return f"{owner}cuDNN {cudnn.version}{made_for} ({cudnn.library or cudnn.root})"
 
@@ -51,7 +54,7 @@ def describe_toolkits(machine: Machine) -> str:
 
 
 def is_older(installed: Version, built: Version) -> bool:
-    """A later minor release of CUDA keeps every function; an earlier one may lack some."""
+    """Whether the installed CUDA is an earlier minor release, which may lack some functions."""
     return installed.release[:2] < built.release[: min(2, len(installed.release))]
 
 
@@ -79,7 +82,7 @@ def is_for_other_cuda(needs: Needs, cudnn: Component) -> bool:
 
 
 def seems_for_other_cuda(needs: Needs, cudnn: Component, machine: Machine) -> bool:
-    """Where nothing says what a cuDNN was made for, it is presumed to go with the installed toolkits."""
+    """Whether a cuDNN is for another CUDA. If it does not say, it goes with the installed toolkits."""
     if cudnn.built_for_cuda or not needs.cuda or layouts.is_pip(cudnn.root):
         return is_for_other_cuda(needs, cudnn)
     majors = {one.version.major for one in machine.toolkits if one.layout != "pip"}

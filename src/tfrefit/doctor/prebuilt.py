@@ -135,7 +135,7 @@ def _builds() -> _Builds:
 
 
 def _fitting(builds: tuple[_Build, ...], wanted: Needs, machine: Machine) -> Iterator[tuple[_Build, Needs]]:
-    """Those with code for every GPU: of the wanted major version, and then of later ones."""
+    """Yields the builds with code for every GPU: of the wanted major version, and then of later ones."""
     later = (build for build in builds if build.version.major >= wanted.version.major)
     for build in sorted(later, key=lambda build: build.version.major):
         needs = Needs(
@@ -156,7 +156,7 @@ def _fitting(builds: tuple[_Build, ...], wanted: Needs, machine: Machine) -> Ite
 
 
 def _bare_linux(snapshot: Snapshot) -> Snapshot:
-    """A container or a new WSL2 has the machine's hardware and driver, and nothing else of it."""
+    """Describes a container or a new WSL2, which has the machine's hardware and driver and no more."""
     names = (DRIVER["linux"], BARE_DRIVER) if snapshot.driver or snapshot.gpus else ()
     folder = WSL_FOLDER if snapshot.os == "windows" else "/usr/lib"
     return Snapshot(

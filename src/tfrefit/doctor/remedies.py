@@ -48,7 +48,8 @@ def _tags(wanted: Version) -> list[str]:
     """The wanted release, then the last of each series, nearest first."""
     latest = by_nearness(wanted, latest_versions())
     own = f"v{wanted.base_version}"
-    return list(dict.fromkeys([own] * (own in known_tags()) + list(map(tag_of, latest))))
+    first = [own] if own in known_tags() else []
+    return list(dict.fromkeys([*first, *map(tag_of, latest)]))
 
 
 def _offer(recipe: Recipe, trial: Trial, wanted: Needs, machine: Machine) -> Offer:
@@ -77,14 +78,14 @@ def _refusal(machine: Machine, tag: str) -> list[str]:
 
 
 def _troubles_left(seen: Examination) -> set[str]:
-    """PTX in place of PTX cures nothing, though it no longer counts as an obstacle."""
+    """Names the problems that remain. PTX is one, though it no longer counts as an obstacle."""
     return {one.kind for one in findings_in(seen.at_best) if one.blocking or one.kind == "ptx-only"}
 
 
 def rebuild_remedy(
     wanted: Needs, obstacles: list[Finding], snapshot: Snapshot, machine: Machine
 ) -> tuple[Offer | None, list[str]]:
-    """Each candidate's wheel is put to doctor's own rules: one that cures nothing is not offered."""
+    """Offers the nearest build whose wheel would cure a problem here, and says which are ruled out."""
     useless = ["A rebuild does not help: its wheel would meet the same trouble."]
     troubles = {obstacle.kind for obstacle in obstacles} - CURED_BY_HAND
     if not troubles:
@@ -106,7 +107,7 @@ def rebuild_remedy(
 
 
 def install_libraries(needs: Needs, snapshot: Snapshot, machine: Machine) -> Offer | None:
-    """As little as will do."""
+    """Offers the least that must be installed, of CUDA and cuDNN, for this wheel to work."""
     if not needs.cuda or needs.os != machine.os:
         return None
     has_own_cudnn = any(not seems_for_other_cuda(needs, one, machine) for one in machine.cudnns)
@@ -118,7 +119,9 @@ def install_libraries(needs: Needs, snapshot: Snapshot, machine: Machine) -> Off
         if trial := try_out(InstallOption(needs), simulate.with_cudnn(after, needs) if adds_cudnn else after):
             cuda = f"CUDA {short(needs.cuda)}"
             others = (one.file for one in needs.libraries if one.at_import and "nccl" in one.file)
-            names = [cuda, *others] * adds_cuda + [f"cuDNN {needs.cudnn} for {cuda}"] * adds_cudnn
+            names = [cuda, *others] if adds_cuda else []
+            if adds_cudnn:
+                names.append(f"cuDNN {needs.cudnn} for {cuda}")
             lead = (
                 f"Install {' and '.join(names)} beside what is there; a folder of your own, "
                 "first on the search path, will do."
@@ -133,7 +136,7 @@ def _source_limits(release: Needs, cuda: Version, gpus: tuple[Capability, ...]) 
 
 
 def install_and_rebuild(wanted: Needs, snapshot: Snapshot, machine: Machine) -> Offer | None:
-    """With upstream's own CUDA for that release, or the first of that major version to know the GPUs."""
+    """Offers to install a release's own CUDA, or the first like it that knows the GPUs, and to build."""
     gpus = machine.capabilities
     firsts = [span[0] for span in map(nvidia.cuda_range_for, gpus) if span]
     for release in nearest_releases(wanted, machine.os):
@@ -181,7 +184,7 @@ def _major(offer: Offer) -> int:
 
 
 def _prebuilt_offers(needs: Needs, near: list[Offer], snapshot: Snapshot) -> Iterator[Offer | None]:
-    """For when nothing `near` keeps the code as it is."""
+    """Yields other prebuilt wheels and containers, for when nothing `near` keeps the code as it is."""
     machine = resolve(snapshot)
     wheel = prebuilt.vendor_wheel(needs, snapshot, machine)
     yield wheel if wheel and (not near or _major(wheel) == needs.version.major) else None

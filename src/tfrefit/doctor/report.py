@@ -48,7 +48,7 @@ def _run(diagnosis: Diagnosis) -> Iterator[str]:
         return
     yield f"- import: {'worked' if run.imported else 'failed'}"
     if run.gpus is not None:
-        yield f"- GPUs: {run.gpus}" + "; a product and a convolution ran on each" * run.computed
+        yield f"- GPUs: {run.gpus}" + ("; a product and a convolution ran on each" if run.computed else "")
     yield from (f"- {name}: {path or 'not loaded'}" for name, path in run.loaded.items())
     if unasked := [name for name in diagnosis.libraries if name not in run.loaded]:
         yield f"- never asked for, so only predicted: {', '.join(unasked)}"

@@ -62,7 +62,7 @@ class _BoundedOutput:
 
 
 def _traced(scratch: Path) -> dict[str, str | None]:
-    """Each library that the loader sought, with the file that it started."""
+    """Maps each library that the loader sought to the file that it started."""
     loaded: dict[str, str | None] = {}
     for trace in scratch.glob("trace.*"):  # One for each process.
         with trace.open(errors="replace") as lines:
@@ -170,7 +170,7 @@ def _remedies(diagnosis: Diagnosis, failure: Finding | None, run: Run) -> tuple[
 
 
 def merge_run_result(diagnosis: Diagnosis, seen: Observation, snapshot: Snapshot) -> Diagnosis:
-    """Where the two differ, the run is right."""
+    """Adds a run's result to the predicted diagnosis. Where the two differ, the run is right."""
     run, failure = seen.run, _failure(seen, snapshot)
     predicted = (
         replace(one, blocking=False, text=f"{one.text} The run went well all the same.")

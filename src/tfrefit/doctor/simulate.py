@@ -38,7 +38,7 @@ def with_first(snapshot: Snapshot, needs: Needs, folders: Iterable[str]) -> Snap
 def _with_files(
     snapshot: Snapshot, needs: Needs, files: Mapping[str, str | None], root: str = ""
 ) -> Snapshot:
-    """In a folder of the user's own, first on the search path. Names with no folder are libraries."""
+    """Adds files in a folder that comes first on the search path. Names with no folder are libraries."""
     view = Search(snapshot, needs).view
     root = view.join(_OWN_FOLDER[snapshot.os], root or "loose")
     folder = "bin" if view.windows else "lib"
@@ -156,7 +156,7 @@ def with_tensorflow(snapshot: Snapshot, needs: Needs) -> Snapshot:
 
 
 def examine_with_environment(needs: Needs, snapshot: Snapshot) -> Examination:
-    """The wheel's fit, and the state of its surroundings, which speaks against no wheel."""
+    """Examines the wheel's fit, and adds the findings on packages and variables, which rule out no wheel."""
     machine = resolve(snapshot)
     seen = examine(needs, snapshot, machine)
     around = (*environment.check_packages(needs, snapshot), *check_variables(needs, snapshot, machine))
@@ -165,7 +165,7 @@ def examine_with_environment(needs: Needs, snapshot: Snapshot) -> Examination:
 
 @dataclass(frozen=True)
 class InstallOption:
-    """A TensorFlow to end up with."""
+    """A TensorFlow that a remedy could leave installed, and how pip would get it."""
 
     needs: Needs
     install: tuple[str, ...] = ()  # For pip. Nothing, for one that is there already or is yet to be built.
@@ -215,7 +215,7 @@ def requirement_of(needs: Needs, extra: str = "") -> str:
 
 
 def _harm(option: InstallOption, snapshot: Snapshot) -> str | None:
-    """What this way would do to others in the present environment. Completes "it would ..."."""
+    """Says what the option would do to other packages in this environment. Completes "it would ..."."""
     if (option.cuda_extra or option.own_cuda) and (wheels := environment.nvidia_wheels(snapshot)):
         user = environment.users_of_nvidia_wheels(snapshot)
         return f"replace the files or the version of {wheels[0]}, which {user} may be using"
@@ -229,7 +229,7 @@ def _harm(option: InstallOption, snapshot: Snapshot) -> str | None:
 
 
 def _enter_environment(option: InstallOption, trial: Trial) -> None:
-    """Moves to a new one where the present one will not do."""
+    """Moves the trial to a new environment if the present one will not do."""
     snapshot, pythons = trial.snapshot, option.needs.pythons
     python = snapshot.python
     version = python.version if python else max(pythons, default=Version("3"))
@@ -284,7 +284,7 @@ def _install(option: InstallOption, trial: Trial) -> None:
 
 
 def _add_cuda_extra(trial: Trial) -> None:
-    """pip's libraries go together, so no other copy may come before them."""
+    """Adds pip's CUDA libraries. They go together, so no other copy may come before them."""
     snapshot = trial.snapshot
     site = str(site_of(snapshot))
     files = cuda_extra_of(trial.needs, site)
@@ -336,7 +336,7 @@ def _cure(trial: Trial) -> bool:
 
 
 def try_out(option: InstallOption, snapshot: Snapshot) -> Trial | None:
-    """Follows the option, and then the advice of every finding that is left."""
+    """Installs the option on the snapshot and follows each finding's advice. None if a problem is left."""
     trial = Trial(option.needs, snapshot)
     _enter_environment(option, trial)
     _install(option, trial)

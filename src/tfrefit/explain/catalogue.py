@@ -26,7 +26,7 @@ _ONLY_LETTERS = bytes(byte if bytes([byte]).islower() else ord(" ") for byte in 
 
 
 def wordings(symptom: str) -> list[str]:
-    """One for each choice of its `{this|that}` and of the files before it. Gaps stay."""
+    """Expands a symptom for each choice of its `{this|that}` and of the files before it. Gaps stay."""
     pieces = re.split(r"\{([^{}]*\|[^{}]*)\}", symptom)
     choices = [piece.split("|") if index % 2 else [piece] for index, piece in enumerate(pieces)]
     if places := _PLACES.match(pieces[0]):
@@ -38,7 +38,8 @@ def wordings(symptom: str) -> list[str]:
 
 def pattern_of(wording: str) -> str:
     # A whole word at the end: cusparseScsrgemm is not cusparseScsrgemm2.
-    return ".{0,400}?".join(map(re.escape, wording.lower().split(_GAP))) + r"\b" * wording[-1].isalnum()
+    end = r"\b" if wording[-1].isalnum() else ""
+    return ".{0,400}?".join(map(re.escape, wording.lower().split(_GAP))) + end
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def _by_hand(name: str, cure: Cure) -> Iterator[str]:
 def _of_cure(name: str, ranges: Ranges, cure: Cure) -> Entry:
     cause = f"Known in {ranges}: {cure.why}" if cure.why else f"Known in {ranges}."
     fix = f"`tf-refit configure build` cures this. By hand, {' and '.join(_by_hand(name, cure))}."
-    return Entry(name, cure.symptoms, cause, fix + " Or use another compiler." * bool(ranges.compiler))
+    return Entry(name, cure.symptoms, cause, f"{fix} Or use another compiler." if ranges.compiler else fix)
 
 
 def _of_limit(limit: SourceLimit) -> Entry:
@@ -173,7 +174,7 @@ class Sign:
         return isinstance(self.source, Entry) or self.source.after in before
 
     def fits(self, *, in_build: bool) -> bool:
-        """In a step of Bazel's, what fails to load or to run is a build tool, and not the wheel."""
+        """Whether the sign applies here. In a step of Bazel's, what fails to load is a build tool."""
         if isinstance(self.source, Entry):
             return in_build or not self.source.only_in_build
         where = self.source.where or ("program" if self.source.stage in ("import", "run") else "anywhere")
@@ -203,6 +204,6 @@ def signs() -> tuple[Sign, ...]:
 
 
 def signs_in(folded: str) -> list[Sign]:
-    """Those that some line matches. A log has few distinct words, which rule most out at a glance."""
+    """Finds the signs that some line matches. The log's few distinct words rule most out quickly."""
     words = b" ".join(set(folded.encode(errors="replace").translate(_ONLY_LETTERS).split()))
     return [s for s in signs() if all(map(words.__contains__, s.words)) and s.pattern.search(folded)]

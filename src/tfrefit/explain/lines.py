@@ -69,7 +69,8 @@ def excerpt(text: str, match_end: int = 0) -> str:
     if len(masked) <= _SHOWN:
         return masked
     end = max(_SHOWN, len(redact(text[:match_end])) + _SHOWN // 4)
-    return "... " * (end > _SHOWN) + masked[end - _SHOWN : end] + " ..." * (end < len(masked))
+    before, after = "... " if end > _SHOWN else "", " ..." if end < len(masked) else ""
+    return before + masked[end - _SHOWN : end] + after
 
 
 def _clipped(line: str) -> str:
@@ -156,7 +157,7 @@ def _is_source_code(line: Line) -> bool:
 
 
 def severity_of(line: Line, folded: str) -> Severity:
-    """`folded` is the line's text, tidied and in lower case."""
+    """Tells an error from a warning or quoted code. `folded` is the line, tidied and in lower case."""
     if _QUOTED.match(folded) or _is_source_code(line):
         return Severity.QUOTED
     if folded.startswith("error:"):  # As Bazel's many do.

@@ -141,6 +141,6 @@ def explain_file(path: Path) -> Explanation:
 
 
 def explain_each(log: Path) -> list[Explanation]:
-    """One for each distinct cause, with the targets that failed of it. Empty if the log shows no failure."""
+    """Explains each distinct cause, with the targets that failed of it. Empty if nothing failed."""
     first = explain_file(log)
     return [each for each in (replace(first, others=()), *first.others) if each.lines]

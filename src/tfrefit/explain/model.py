@@ -44,11 +44,12 @@ class Explanation:
         if self.targets:
             more = len(self.targets) - _TARGETS_SHOWN
             rows.append(
-                f"failed: {', '.join(self.targets[:_TARGETS_SHOWN])}" + f" and {more} more" * (more > 0)
+                f"failed: {', '.join(self.targets[:_TARGETS_SHOWN])}"
+                + (f" and {more} more" if more > 0 else "")
             )
         rows.append(f"{'fix' if self.recognised else 'next'}: {self.fix}")
         rows += (
-            f"also, {'a warning ' * seen.is_warning}at line {seen.line_number}: {seen.cause}"
+            f"also, {'a warning ' if seen.is_warning else ''}at line {seen.line_number}: {seen.cause}"
             for seen in self.also
             if all(seen.cause != other.cause for other in self.others)
         )

@@ -18,7 +18,7 @@ _Match = tuple[Sign, re.Match[str]]
 
 
 def _sighting(matches: Sequence[_Match], text: str, number: int, stage: str) -> Sighting:
-    """A log seldom names its versions, so the general failure stands beside every entry with this symptom."""
+    """Joins the general failure and every entry with this symptom, since a log seldom names versions."""
     sign, match = matches[0]
     entries = [sign.source for sign, _ in matches if isinstance(sign.source, Entry)]
     names = tuple(dict.fromkeys(entry.name for entry in entries))
@@ -27,7 +27,7 @@ def _sighting(matches: Sequence[_Match], text: str, number: int, stage: str) -> 
         named = {name: redact(text[slice(*match.span(name))]) for name in match.groupdict()}
         kind, stage = failure.kind, failure.stage
         causes.insert(0, failure.cause.format_map(named))
-        fixes.append("In other cases: " * bool(fixes) + failure.fix.format_map(named))
+        fixes.append(("In other cases: " if fixes else "") + failure.fix.format_map(named))
     else:
         kind = names[0]
     cause, fix = " ".join(dict.fromkeys(causes)), " ".join(dict.fromkeys(fixes))
@@ -128,7 +128,7 @@ class Passage:
 
     @property
     def first_error(self) -> str | None:
-        """Of those that are not known."""
+        """The first error that is not in the catalogue."""
         later = (text for text, number in self.unknown_errors.items() if number != self.start)
         return self.compiler_error or next(later, None) or next(iter(self.unknown_errors), None)
 

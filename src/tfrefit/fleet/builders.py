@@ -40,7 +40,7 @@ class Builder:
 
 
 def builders_on(name: str, machine: Machine) -> Iterator[Builder]:
-    """Each whole CUDA with each whole cuDNN, GPU or none. `assessment_of` says which pairs a release uses."""
+    """Yields a builder for each whole CUDA with each whole cuDNN, whether or not there is a GPU."""
     for cuda, cudnn in product(machine.toolkits, machine.cudnns):
         if not (cuda.lacks or cudnn.lacks):
             offer = Offer(Platform.of(machine), series(cuda.version), series(cudnn.version), machine.glibc)
@@ -60,12 +60,12 @@ def capabilities_of(targets: Iterable[Target]) -> tuple[Capability, ...]:
 
 
 def common_cpu_flags(targets: Sequence[Target]) -> frozenset[str]:
-    """A CPU of which nothing is known is taken to have no extensions."""
+    """Returns the flags that all these CPUs have. One of which nothing is known has none."""
     return frozenset.intersection(*map(frozenset, {target.machine.cpu_flags or () for target in targets}))
 
 
 def recipe_for(found: Assessment, targets: Sequence[Target], request: Request) -> Recipe:
-    """For all the targets' GPUs. The builder's CPU flags count too, since it runs what it compiles."""
+    """Makes the recipe for all the targets. The builder's CPU counts too: it runs what it compiles."""
     machine = found.toolchain.machine
     flags = tuple(sorted(common_cpu_flags(targets).intersection(machine.cpu_flags or ())))
     gpus = tuple(gpu for target in targets for gpu in target.machine.gpus)

@@ -29,7 +29,7 @@ class _CannotBuildHere(Exception):
 
 
 def _this_host(wheel: PlannedWheel, settings: Settings) -> Machine:
-    """With the wheel's Python, if that is on PATH and the usual one is another."""
+    """Describes this host, with the wheel's Python if that is on PATH and the usual one is another."""
     machine, wanted = resolve(snapshot_for(settings)), wheel.builders[0].offer.platform.python
     if wanted and Platform.of(machine).python != wanted:
         with suppress(RefitError):

@@ -50,7 +50,7 @@ class Ssh:
         ]
 
     def remote_commands(self) -> list[str]:
-        """A login shell comes first, since profiles and modules are what put CUDA on the search path."""
+        """Lists the commands to try. A login shell is first, since modules put CUDA on the search path."""
         pythons = [self.python] if self.python else ["python3", "python", "py -3"]
         # The first `exec` fails on Windows, where bash would start WSL and describe that instead.
         return [f'exec bash -lc "exec {pythons[0]} -"', *(f"{python} -" for python in pythons)]
@@ -83,7 +83,7 @@ def _snapshot_of(host: Host, ssh: Ssh, collector: bytes) -> Snapshot:
 
 
 def collect(hosts: Sequence[Host], ssh: Ssh) -> tuple[list[Snapshot], list[Absent]]:
-    """Each snapshot is named as its host is in the list."""
+    """Collects a snapshot from each host, named as the host is in the list."""
     collector = files("tfrefit.machine").joinpath("collector.py").read_bytes()
 
     def ask(host: Host) -> Snapshot | Absent:

@@ -99,7 +99,7 @@ def first_broken_rule(offer: Offer, demand: Demand) -> str | None:
 
 
 def in_words(side: Offer | Demand) -> dict[str, str]:
-    """One side of each rule."""
+    """Describes an offer's or a machine's side of each rule."""
 
     def listed(versions: Iterable[Version | None]) -> str:
         return ", ".join(str(version) for version in versions if version) or "none"
@@ -126,7 +126,7 @@ def mismatch(offer: Offer, target: Target, lead_in: str) -> str | None:
 
 @dataclass(frozen=True)
 class FitResult:
-    """As much of an examination as a plan keeps."""
+    """How a wheel fits a machine: the part of an examination that a plan keeps."""
 
     fit: Fit
     remarks: tuple[str, ...]

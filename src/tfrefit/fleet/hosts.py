@@ -79,7 +79,7 @@ def _cells(line: str, separator: str | None) -> list[str]:
 
 
 def _heading(line: str) -> tuple[str | None, int | None] | None:
-    """If the line is one: what separates its columns, and which of several holds the hosts."""
+    """Returns a heading's separator and its column of hosts. None if the line is no heading."""
     separator = next((each for each in "\t;|," if each in line.strip(" \t;,")), None)
     whole, *cells = (re.sub(r"[\s_,;\"'-]", "", cell.lower()) for cell in (line, *_cells(line, separator)))
     if whole in _HEADINGS:
@@ -121,7 +121,7 @@ def _expanded(word: str) -> Iterator[str]:
 
 
 def _rows(text: str) -> Iterator[tuple[int, str]]:
-    """With its first line's number. A spreadsheet's cell in quotes may span lines, and becomes a list."""
+    """Yields each row with its first line's number. A quoted cell that spans lines becomes a list."""
     lines, start = text.split("\n"), 0
     reader = csv.reader((re.sub(r"[\t;|]", ",", line) for line in lines), skipinitialspace=True, strict=True)
     while start < len(lines):
@@ -157,7 +157,7 @@ def _entries(text: str) -> Iterator[tuple[int, str]]:
 
 
 def read_hosts(path: Path) -> list[Host]:
-    """In the file's order, each once."""
+    """Reads the hosts in the file's order, each once."""
     entries = list(islice(_entries(read_text(path, "host list", limit=SIZE_LIMIT)), HOST_LIMIT + 1))
     if len(entries) > HOST_LIMIT:
         raise RefitError(f"The host list {path} has more than the limit of {HOST_LIMIT} hosts.", "Split it.")

@@ -39,7 +39,7 @@ def _installation(snapshot: Snapshot) -> Hashable:
 
 
 def lab_of(snapshots: Mapping[str, Snapshot], absent: Iterable[Absent] = ()) -> Lab:
-    """`snapshots` go by their files' names, which tell apart machines that call themselves the same."""
+    """Makes a lab of snapshots by their files' names, which tell apart machines of the same name."""
     absent = tuple(absent)
     if not snapshots:
         raise Refusal(
@@ -60,7 +60,7 @@ def is_snapshot_name(path: Path) -> bool:
 
 
 def read_lab(directory: Path, absent: Iterable[Absent] = ()) -> Lab:
-    """A file that cannot be read is reported, and does not stop the rest."""
+    """Reads a directory of snapshots. A bad file is reported, and does not stop the rest."""
     remedy = "Give --machines a directory that holds a `tf-refit detect --save NAME.json` of each machine."
     if not directory.is_dir():
         raise RefitError(f"{directory} is not a directory.", remedy)
@@ -80,7 +80,7 @@ def read_lab(directory: Path, absent: Iterable[Absent] = ()) -> Lab:
 
 
 def store_lab(directory: Path, snapshots: Iterable[Snapshot], absent: Iterable[Absent]) -> Lab:
-    """A host that is down today keeps the snapshot that it gave before."""
+    """Saves the snapshots and reads the lab. A host that is down keeps its earlier snapshot."""
 
     def file_of(name: str) -> Path:
         return (

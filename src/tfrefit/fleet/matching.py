@@ -45,7 +45,7 @@ class Match:
 
 
 def _optimisation(manifest: Manifest | None) -> int:
-    """As in -O2, which is the usual."""
+    """Returns the level at which a wheel was compiled, as in -O2."""
     marks = manifest.variant.split(".") if manifest else ()
     return min(_LOWERED.get(mark, _USUAL_LEVEL) for mark in marks) if marks else _USUAL_LEVEL
 

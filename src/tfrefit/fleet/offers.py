@@ -45,7 +45,7 @@ class Offers:
         self.plausible = {target.name: self._breaking_no_rule(target.demand) for target in targets}
 
     def _breaking_no_rule(self, demand: Demand) -> int:
-        """Few machines are alike, but each of their facts recurs."""
+        """Returns the offers that break no rule. Each rule is tried once for each value of its fact."""
         mask = -1
         for name, rule in RULES.items():
             key = (name, fact := getattr(demand, rule.fact))
@@ -93,7 +93,7 @@ class Builds:
                 yield found, group
 
     def needs(self, number: int, capabilities: Capabilities) -> Needs | None:
-        """Of an offer's wheel for these GPUs. None if the release cannot be built so."""
+        """Returns the needs of an offer's wheel for these GPUs. None if it cannot be built."""
         if (key := (number, capabilities)) not in self._needs:
             self._needs[key] = None
             if self.any_open(1 << number) and (first := next(self.able(number, capabilities), None)):

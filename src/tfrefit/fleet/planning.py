@@ -29,13 +29,13 @@ _NO_BUILDER = Problem(
 
 
 def _for_any_machine(request: Request) -> Request:
-    """Without what names this host's toolchain or disks, and what the plan decides."""
+    """Clears the settings that name this host's toolchain or disks, and those that the plan decides."""
     request = replace(request, cuda=None, cudnn=None, nccl=None, tensorrt=None, python=None, compiler=None)
     return replace(request, output_root=None, compute=(), cpu_flags=None, rehearse=False)
 
 
 def _before_any_build(target: Target, version: Version) -> tuple[Placement | None, bool]:
-    """Where the machine stands if nothing is built for it, and whether that is the last word."""
+    """Places the machine as if nothing were built, and says whether no build could improve on that."""
     machine = target.machine
     if not machine.gpus:
         return Placement(target.name, Outcome.NO_GPU, target), True
@@ -161,7 +161,7 @@ def _rank(plan: FleetPlan, offers: Offers, request: Request) -> tuple[int, ...]:
 
 
 def _best_tag(targets: Sequence[Target], offers: Offers, request: Request) -> str:
-    """Of the releases that serve the most machines, the newest with the best rank."""
+    """Picks the newest release with the best rank among those that serve the most machines."""
 
     def demerit(tag: str) -> tuple[int, ...]:
         plan = _plan_release(targets, Builds(offers, replace(request, tag=tag))).plan

@@ -49,7 +49,7 @@ def wants_installed(wanted: str | None) -> bool:
 
 
 def matching(machine: Machine, installs: Sequence[Install], wanted: str | None) -> list[Install]:
-    """Those that a setting, which is a version or a directory, allows."""
+    """Keeps the installs that a setting allows, which is a version or a directory."""
     if not wanted or wanted.lower() in _ANY_INSTALLED:
         return list(installs)
     if version := _as_version(wanted):
@@ -212,7 +212,7 @@ def _warn_about(machine: Machine, cuda: CudaToolkit, notes: _Notes) -> None:
 
 
 def choose(machine: Machine, settings: Request) -> Toolchain:
-    """A toolchain that cannot build is returned with its problems, not refused."""
+    """Picks the usual toolchain. One that cannot build is returned with its problems, not refused."""
     notes = _Notes()
     cuda = _pick(
         machine,

@@ -356,7 +356,7 @@ def unpacked_roots() -> List[str]:
 
 
 def environment() -> Dict[str, str]:
-    """An allow-list, and names that are nearly one of ours where they hold only directories."""
+    """Returns the listed variables, and near misses of their names that hold only directories."""
     wanted = {
         name.upper() if WINDOWS else name for name in ROOT_VARIABLES + COMPILER_VARIABLES + OTHER_VARIABLES
     }

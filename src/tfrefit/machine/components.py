@@ -84,7 +84,7 @@ def _loaded_name(view: FileView, kind: Kind, major: int) -> str:
 
 
 def _libraries(view: FileView, kind: Kind, folders: Folders) -> list[tuple[Version, str]]:
-    """A library of each major version, with as much of its version as its real name tells."""
+    """Finds a library of each major version, with as much of its version as its real name tells."""
     found: dict[int, tuple[Version, str]] = {}
     for path in layouts.libraries_in(view, folders.runtime, kind.library):
         names = (view.split(view.realpath(path))[1], view.split(path)[1])
@@ -137,7 +137,7 @@ def _library_lacks(view: FileView, kind: Kind, found: Component) -> list[str]:
 
 
 def _installs(view: FileView, kind: Kind, root: str, found_by: str, folders: Folders) -> Iterator[Component]:
-    """One for each major version of the library. The headers belong to one of them at most."""
+    """Finds an install for each major version of the library. The headers belong to one at most."""
     header, libraries = _header(view, kind, folders), _libraries(view, kind, folders)
     main_header = view.find(folders.include, kind.header)
     if header and not libraries:
@@ -175,7 +175,7 @@ def _completed(view: FileView, kind: Kind, found: Component, variant: str | None
 
 
 def find_components(view: FileView, snapshot: Snapshot, kind: Kind) -> tuple[Component, ...]:
-    """Those that something points at first, by the pointer's weight; then the rest, newest first."""
+    """Lists the installs: first those that something points at, by its weight, then the newest."""
     places = _places(view, kind)
     if not places:
         return ()

@@ -51,7 +51,7 @@ def is_pip(root: str) -> bool:
 
 
 def conda_prefix(view: FileView, root: str) -> str | None:
-    """On Windows, conda keeps all but Python under Library."""
+    """Returns the conda environment that a root is, if any. On Windows the root is its Library."""
     parent, name = view.split(root)
     prefix = parent if view.windows and name.lower() == "library" else root
     active = view.variable("CONDA_PREFIX")
@@ -107,7 +107,7 @@ def library_suffix(file: str, library: str) -> str | None:
 
 
 def libraries_in(view: FileView, directories: list[str], library: str) -> list[str]:
-    """Its files and links, directory by directory, with the linker's unversioned name last."""
+    """Finds a library's files and links, directory by directory, with the unversioned name last."""
     paths = (
         view.join(directory, name)
         for directory in directories

@@ -98,7 +98,7 @@ class Machine:
 
     @property
     def capabilities(self) -> tuple[Capability, ...]:
-        """Those of its GPUs that are known, each once, lowest first."""
+        """The known capabilities of its GPUs, each once, lowest first."""
         return tuple(sorted({gpu.capability for gpu in self.gpus if gpu.capability}))
 
 

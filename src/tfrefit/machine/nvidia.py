@@ -173,7 +173,7 @@ def _is_newer_than_table(cuda: Version) -> bool:
 
 
 def accepts_compiler(cuda: Version, compiler: Compiler) -> bool:
-    """A toolkit newer than the table is given no upper limit: the pre-flight tries the pair."""
+    """Whether nvcc takes the compiler. A toolkit newer than the table has no upper limit."""
     release = _release(cuda)
     if compiler.kind == "msvc" and compiler.version < release.msvc[0]:
         return False
@@ -182,7 +182,7 @@ def accepts_compiler(cuda: Version, compiler: Compiler) -> bool:
 
 
 def compiler_limit(cuda: Version, kind: str) -> str:
-    """Like "gcc up to 12" or "MSVC 19.10 to 19.39"."""
+    """Describes the compilers that nvcc takes, like "gcc up to 12" or "MSVC 19.10 to 19.39"."""
     release = _release(cuda)
     if kind == "msvc":
         return f"MSVC {release.msvc[0]} to {release.msvc[1]}"

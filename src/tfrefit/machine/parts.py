@@ -54,7 +54,7 @@ def absent_from(view: FileView, snapshot: Snapshot, folders: Folders) -> tuple[s
 
 
 def programs_in(view: FileView, snapshot: Snapshot) -> dict[str, tuple[str, ...]]:
-    """For each program that was looked for, the directories that have it."""
+    """Maps each program that was looked for to the directories that have it."""
     ending = ".exe" if view.windows else ""
     return {
         each.file: tuple(sorted(set(view.folders_with(each.file + ending))))

@@ -18,7 +18,7 @@ ON_PATH = ("python", "python3") if os.name == "nt" else ("python3", "python")
 
 
 def find_python(named: str | None) -> Python | None:
-    """`named` is an interpreter, its environment or a version. Without it, the one on PATH."""
+    """Finds the named interpreter, environment or version, or else the Python on PATH."""
     try:
         found = collector.find_python(named and os.path.expanduser(named.strip()), ON_PATH)
     except collector.CannotCollect as error:
@@ -27,7 +27,7 @@ def find_python(named: str | None) -> Python | None:
 
 
 def python_for(wanted: Iterable[Version], named: str | None, preferred: str | None) -> Python:
-    """One for a wheel: the named one, else the first that fits of the preferred one and those on PATH."""
+    """Picks a wheel's Python: the named one, else the first that fits of the preferred and PATH's."""
     series = [short(version) for version in wanted]
 
     def fits(python: Python) -> bool:

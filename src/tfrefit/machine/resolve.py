@@ -76,7 +76,7 @@ def _installed(
 
 
 def _relevant_variables(snapshot: Snapshot) -> Mapping[str, str]:
-    """On Linux only programs are sought on PATH, so a user's folder with none of ours makes no difference."""
+    """Returns the variables, less the folders on a Linux PATH that hold no program of interest."""
     view = FileView.of(snapshot)
     if view.windows:
         return snapshot.env

@@ -164,7 +164,7 @@ def snapshot_from(data: object, origin: str) -> Snapshot:
 
 
 def parse_snapshot(text: str, origin: str) -> Snapshot:
-    """`origin` names the file or host in messages."""
+    """Parses a snapshot's JSON. `origin` names the file or host in messages."""
     if len(text) > SIZE_LIMIT:
         raise RefitError(
             f"The snapshot {origin} is larger than the limit of {human_size(SIZE_LIMIT)}.", _REMEDY
@@ -186,7 +186,7 @@ def parse_snapshot(text: str, origin: str) -> Snapshot:
 
 
 def load_snapshot(path: Path) -> Snapshot:
-    """From its own file or a report's zip. One with no name is named after its file."""
+    """Reads a snapshot from its file or a report's zip. One with no name is named after its file."""
     if reports.is_report(path):
         text = (reports.read_member(path, reports.SNAPSHOT) or b"").decode(errors="replace")
     else:

@@ -72,7 +72,7 @@ def _numbered(number: int) -> Version:
 
 
 def _runtimes(view: FileView, folders: Folders) -> list[tuple[Version, str]]:
-    """Each CUDA runtime library, newest first. A name that several releases share gives the major alone."""
+    """Lists the CUDA runtimes, newest first. A name that releases share gives the major version alone."""
     found = []
     for path in layouts.libraries_in(view, folders.runtime, "cudart"):
         possible = nvidia.cuda_versions_for(view.split(path)[1])
@@ -242,7 +242,7 @@ def _pointers(view: FileView, snapshot: Snapshot) -> list[tuple[str, str]]:
 
 
 def find_toolkits(view: FileView, snapshot: Snapshot) -> tuple[CudaToolkit, ...]:
-    """Those that something points at first, by the pointer's weight; then the rest, newest first."""
+    """Lists the toolkits: first those that something points at, by its weight, then the newest."""
     ranked = []
     roots = _roots(view)
     pointers = _pointers(view, snapshot) if roots else []

@@ -141,7 +141,7 @@ class FileView:
         return path[1:3] in (":\\", ":/") or path[:2] in ("\\\\", "//") if self.windows else path[:1] == "/"
 
     def realpath(self, path: str) -> str:
-        """With every link followed, as far as the path exists."""
+        """Follows every link, as far as the path exists."""
         if node := self._node(path):
             return node.path
         path = self.normalise(path)

@@ -33,15 +33,15 @@ class Ranges:
         spans = {"CUDA": self.cuda, "cuDNN": self.cudnn, "glibc": self.glibc, "Bazel": self.bazel}
         beside = [f"{name} {_plain(span)}" for name, span in spans.items() if span]
         beside = [each for each in (*beside, self._compilers) if each]
-        words = ["TensorFlow", _plain(self.tensorflow), f"with {' and '.join(beside)}" * bool(beside)]
-        return " ".join(filter(None, words)) + " on Windows" * (self.os == ("windows",))
+        words = ["TensorFlow", _plain(self.tensorflow), f"with {' and '.join(beside)}" if beside else ""]
+        return " ".join(filter(None, words)) + (" on Windows" if self.os == ("windows",) else "")
 
     @property
     def _compilers(self) -> str:
         return " or ".join(f"{kind} {_plain(span)}".strip() for kind, span in self.compiler)
 
     def objection(self, combination: Combination) -> str | None:
-        """None where they hold the combination."""
+        """Says why the ranges do not hold the combination. None where they do."""
         for name in ("TensorFlow", "CUDA", "cuDNN", "glibc"):
             span, found = getattr(self, name.lower()), getattr(combination, name.lower())
             if span and found and not within(found, span):

@@ -50,7 +50,7 @@ def _first_that_builds(
     *,
     any_gpu: bool = False,
 ) -> Assessment:
-    """If none does, what stands against the usual one."""
+    """Assesses the toolchains until one builds. If none does, returns the usual one's assessment."""
     others = iter(toolchains)
     usual = assess(next(others), request, profile, read, any_gpu=any_gpu)
     for other in others if usual.problems else ():
@@ -93,7 +93,7 @@ def best_release(machine: Machine, request: Request) -> Version:
 
 
 def judge(machine: Machine, request: Request, read: Reader | None = None) -> Assessment:
-    """With no tag, of the tree that `read` reads, or else of the best release."""
+    """Assesses a build of the tag, else of the tree that `read` reads, else of the best release."""
     tag = request.tag or (str(tree_version(read)) if read else None)
     version = version_of_tag(tag) if tag else best_release(machine, request)
     profile = (

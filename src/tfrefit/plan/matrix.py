@@ -92,7 +92,7 @@ def matrix_of(toolchain: Toolchain, settings: Settings) -> Matrix:
 
 
 def _gist(text: str, row: Row) -> str:
-    """`configure --tag` gives the reasons and the next steps."""
+    """Cuts a problem down to its first clause. `configure --tag` gives the rest."""
     return text.partition(": ")[0].rstrip(".").replace(f"TensorFlow {row.tag[1:]} ", "")
 
 
@@ -114,7 +114,7 @@ def _span(rows: Sequence[Row]) -> str:
 
 
 def _folded(rows: Sequence[Row], common: Sequence[Problem]) -> Iterator[str]:
-    """A line for each run of impossible releases that one thing stops, newest first."""
+    """Yields a line for each run of impossible releases that one thing stops, newest first."""
     runs = groupby(rows, lambda row: _obstacles(row, common)[0] if row.problems else None)
     folds = [(gist, list(run)) for gist, run in runs if gist]
     if folds:
@@ -125,7 +125,7 @@ def _folded(rows: Sequence[Row], common: Sequence[Problem]) -> Iterator[str]:
 
 
 def _cautions(possible: Sequence[Row]) -> Iterator[str]:
-    """In full, and each once."""
+    """Yields the open risks and the warnings in full, each once."""
     sections = {
         "Open risks": [row.doubts for row in possible],
         "Warnings": [row.warnings for row in possible],

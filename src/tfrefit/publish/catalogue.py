@@ -34,7 +34,7 @@ class Entry:
 
 
 def _variants_on(client: Client, index: str) -> list[Listed]:
-    """Of several builds of a wheel, only the one that pip takes."""
+    """Lists our wheels on an index. Of several builds of a wheel, it keeps the one that pip takes."""
     listed = (wheel for project in _PROJECTS for wheel in client.wheels(index, project))
     ours = [wheel for wheel in listed if wheel.version.local and not wheel.yanked]
     names = [wheel.filename for wheel in ours if number_of(wheel.filename)]
@@ -58,7 +58,7 @@ def _indexes(client: Client, address: Address) -> Iterator[tuple[str, list[Liste
 
 
 def _entry(client: Client, index: str, wheel: Listed) -> Entry | None:
-    """One bad wheel does not keep a machine from the others."""
+    """Reads a listed wheel's manifest. A bad wheel is left out with a warning."""
     try:
         manifest = manifest_of(client, index, wheel)
     except StepFailed:
@@ -115,7 +115,7 @@ def notes_on_pip(python: Version | None) -> list[str]:
 
 
 def install_arguments(requirement: str, index_url: str | None, manifest: Manifest | None = None) -> list[str]:
-    """For pip and uv alike. The usual index stays in use, and cannot meet a pin on a local version."""
+    """Returns the arguments for pip or uv. The usual index stays in use, and has no local versions."""
     packages = [*_caps(requirement, manifest), requirement]
     if index_url is None:
         return ["install", *packages]

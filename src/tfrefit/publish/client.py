@@ -82,7 +82,7 @@ class Client(requests.Session):
             ) from error
 
     def check(self, response: requests.Response, purpose: str) -> None:
-        """`purpose` completes the sentence "Could not ..."."""
+        """Raises for a failed response. `purpose` completes the sentence "Could not ..."."""
         if response.status_code < 300:
             return
         remedy = "Check the URL and the server's log, then run this again."
@@ -115,7 +115,7 @@ class Client(requests.Session):
         return (index if self.address.directory else re.sub(r"/(legacy|upload)/$", "/", index)) + "simple/"
 
     def page(self, url: str, accept: str = "text/html") -> tuple[str, bytes] | None:
-        """Where the page turned out to be, and its content. None if there is no such page."""
+        """Reads a page, and returns its final URL and its content. None if there is no such page."""
         if self.address.directory:
             path = path_of(url) / "index.html" if url.endswith("/") else path_of(url)
             if not path.is_file():
@@ -181,7 +181,7 @@ class Client(requests.Session):
 
     @contextmanager
     def downloaded(self, wheel: Listed) -> Iterator[Path]:
-        """A copy that lasts for the block. It has the hash that the index lists, if that lists one."""
+        """Downloads a wheel for the length of the block, and checks any hash that the index lists."""
         with tempfile.TemporaryDirectory() as scratch:
             copy = Path(scratch, "download.whl")
             try:

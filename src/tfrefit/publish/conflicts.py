@@ -33,7 +33,7 @@ def name_taken(
 
 
 def require_highest(approved: ApprovedWheel, index: str, names: Iterable[str]) -> None:
-    """For a wheel that is new on the index."""
+    """Refuses a new wheel if pip would take a build that is on the index in its place."""
     if (highest := highest_number(approved.name, names)) > number_of(approved.name):
         raise RefitError(
             f"{index} has build {highest} of this wheel, which pip would take in place of {approved.name}.",

@@ -31,7 +31,7 @@ class DevpiData:
 
 
 def _devpi_data(client: Client, index: str) -> DevpiData | None:
-    """None where someone else's data is there."""
+    """Reads our manifests from devpi's custom_data. None where someone else's data is there."""
     text = str((client.devpi_result(index) or {}).get("custom_data") or "")
     with suppress(RefitError):
         data = parse_document(text, DevpiData, "custom_data", _REPUBLISH) if text else DevpiData()
@@ -108,7 +108,7 @@ def _from_beside(client: Client, index: str, wheel: Listed) -> Manifest | None:
 
 
 def manifest_of(client: Client, index: str, wheel: Listed) -> Manifest | None:
-    """None for a wheel that tf-refit did not build."""
+    """Gets a published wheel's manifest. None for a wheel that tf-refit did not build."""
     if client.address.directory:
         return manifest_inside(path_of(wheel.url))
     kept = Area.RESULTS.path / "manifests" / f"{wheel.sha256}.2.json"

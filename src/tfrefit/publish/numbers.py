@@ -18,5 +18,5 @@ def numbered(name: str, number: int) -> str:
 
 
 def highest_number(name: str, among: Iterable[str]) -> int:
-    """Of the builds of this wheel."""
+    """Returns the highest build number that this wheel has among the names."""
     return max((number_of(each) for each in among if numbered(each, 0) == numbered(name, 0)), default=0)

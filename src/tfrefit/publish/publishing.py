@@ -26,7 +26,7 @@ class Published:
 def publish(
     wheels: Sequence[Path], to: str, *, without_gpu_test: bool = False, build_number: int | None = None
 ) -> Iterator[Published]:
-    """Nothing is published unless every wheel may be."""
+    """Publishes the wheels, but none unless every one may be."""
     address = parse_address(to)
     ready = [approve(wheel, without_gpu_test=without_gpu_test, build_number=build_number) for wheel in wheels]
     if not address.directory and PLACEHOLDER not in address.url:

@@ -85,7 +85,7 @@ def _copy(approved: ApprovedWheel, target: Path) -> None:
 
 
 def _share(root: Path, paths: Iterable[Path]) -> None:
-    """Where a group may write in the index, so may it in what we put there, whatever our umask and group."""
+    """Lets a group that may write in the index write in these paths too, whatever our umask."""
     shared = root.stat()
     if sys.platform == "win32" or shared.st_mode & (stat.S_IWGRP | stat.S_ISVTX) != stat.S_IWGRP:
         return

@@ -57,7 +57,7 @@ def is_local(address: str | None) -> bool:
 
 
 def _fill(template: str, layout: str, **values: str) -> str:
-    """A template without placeholders names a directory with the usual layout."""
+    """Fills in a mirror's template. One without placeholders names a directory with the usual layout."""
     if "{" not in template:
         address, mark, query = template.partition("?")
         template = f"{address.rstrip('/')}/{layout}{mark}{query}"
@@ -69,7 +69,7 @@ def _fill(template: str, layout: str, **values: str) -> str:
 
 
 def source_urls(tag: str, mirror: str | None) -> list[str]:
-    """A mirror replaces the default addresses: those who name one often may not go outside."""
+    """Lists a tag's addresses. A mirror replaces the defaults, since its users often may not go outside."""
     templates = [mirror] if mirror else defaults().source_urls
     return [_fill(template, "{tag}.tar.gz", tag=tag, version=tag[1:]) for template in templates]
 

@@ -74,7 +74,7 @@ def _link_target(root: Path, name: str) -> str:
 
 
 def tree_sha256(directory: Path) -> str:
-    """Of the source files' names, contents and executable bits."""
+    """Hashes the source files' names, contents and executable bits."""
     whole = hashlib.sha256()
     for name, status in entries(directory, checkout=True):
         if stat.S_ISLNK(status.st_mode):

@@ -43,7 +43,7 @@ def record_path(key: str) -> Path:
 
 
 def load_record(key: str) -> Record | None:
-    """A damaged record is an error: to take it for absent would trust whatever comes next."""
+    """Reads the recorded hash. Damage is an error: to ignore it would trust whatever comes next."""
     path = record_path(key)
     if not path.exists():
         return None
@@ -140,7 +140,7 @@ def _from_urls(tag: str | None, key: str, urls: Sequence[str], pinned: str | Non
 
 @contextmanager
 def _offering_near_tags(tag: str | None, known_tags: Sequence[str]) -> Iterator[None]:
-    """An unknown tag is tried all the same, since it may be newer than our table."""
+    """Adds the nearest known tags to an error. An unknown tag is tried first, since it may be new."""
     try:
         yield
     except RefitError as error:
@@ -197,7 +197,7 @@ def _pinned_hash(url: str) -> str | None:
 def fetch(
     tag: str | None, source: str | None, *, mirror: str | None = None, known_tags: Sequence[str] = ()
 ) -> SourceTree:
-    """With both a tag and a source, the source must hold that tag."""
+    """Gets the source into the cache. With both a tag and a source, the source must hold that tag."""
     tag = _spelt(tag)
     if not source:
         if not tag:
@@ -232,7 +232,7 @@ def _reader_at_hand(tag: str | None, source: str) -> Reader | None:
 
 
 def peek(tag: str | None, source: str | None) -> Reader | None:
-    """A reader of the tree's files, if they can be had without downloading or writing anything."""
+    """Returns a reader of the tree's files, if that needs no download and writes nothing."""
     tag = _spelt(tag)
     if not source:
         return _recorded_reader(tag) if tag else None

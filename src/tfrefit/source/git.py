@@ -67,7 +67,7 @@ def current_commit(source: GitSource) -> str:
 
 
 def export(source: GitSource, scratch: Path) -> Path:
-    """Nothing is checked out, so no hook or filter runs, and no remote is stored with its password."""
+    """Archives one commit with no checkout, so that no hook runs and no password is stored."""
     repository, archive = scratch / "repository", scratch / "tree.tar"
     _git(source, "init", "--quiet", "--bare", repository)
     _git(source, "--git-dir", repository, "fetch", "--quiet", "--depth=1", "--", source.url, source.ref)

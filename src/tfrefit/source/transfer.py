@@ -151,13 +151,13 @@ class Transfer:
             raise self._setback(error, _reason(error)) from None
 
     def _setback(self, error: Exception, reason: str) -> Exception:
-        """A name that has never resolved is wrong, or there is no network: waiting cures neither."""
+        """Returns an error to retry after, or a final one if the host's name has never resolved."""
         if not self._answered and any(isinstance(cause, socket.gaierror) for cause in _causes(error)):
             return self._failure(reason, _CHECK_NETWORK)
         return _Setback(reason)
 
     def _span(self, response: requests.Response, held: int) -> tuple[int, int | None]:
-        """Where in the file the answer starts, and the file's whole size."""
+        """Returns where in the file the answer starts, and the file's whole size."""
         status = response.status_code
         answer = f"the server answered {status}"
         if status == 200:

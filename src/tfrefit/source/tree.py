@@ -38,7 +38,7 @@ def reader(directory: Path) -> Reader:
 
 
 def archive_reader(archive: Path) -> Reader:
-    """A pass over a compressed tar takes seconds, so the first keeps the files that describe the build."""
+    """Returns a reader of an archive. A pass takes seconds, so the first keeps the build's own files."""
     from tfrefit.source.archives import members
 
     kept: dict[str, bytes] = {}

@@ -23,9 +23,8 @@ def _check_of(name: str, problems: list[str], when_right: str) -> Check:
     if not problems:
         return Check(name, Status.PASSED, when_right)
     more = len(problems) - _SHOWN_PROBLEMS
-    return Check(
-        name, Status.FAILED, "\n".join(problems[:_SHOWN_PROBLEMS] + [f"and {more} more"] * (more > 0))
-    )
+    rest = [f"and {more} more"] if more > 0 else []
+    return Check(name, Status.FAILED, "\n".join(problems[:_SHOWN_PROBLEMS] + rest))
 
 
 def _against_plan(inspection: Inspection) -> Check:

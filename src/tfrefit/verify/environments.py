@@ -25,7 +25,7 @@ class ProbeEnvironment:
 
 
 def current_environment() -> ProbeEnvironment:
-    """For another's wheel, which makes no promise to find CUDA by itself."""
+    """Returns the user's environment, for another's wheel, which need not find CUDA by itself."""
     return ProbeEnvironment("probe", isolated_variables(), {"rehearsal": False})
 
 
@@ -36,7 +36,7 @@ def _system_path() -> str:
 def clean_and_user_environments(
     inspection: Inspection, manifest: Manifest
 ) -> tuple[ProbeEnvironment, ProbeEnvironment]:
-    """Help is the user's own variables, and then the builder's folders, which the first wheels needed."""
+    """Returns a bare environment, and one with the user's variables and the folders that old wheels need."""
     needed = [library.file for library in inspection.needs.libraries if parse_library_file(library.file)]
     built_for = {os.path.basename(path): path for path in manifest.preloaded_files}
     options = {

@@ -79,7 +79,7 @@ def _passed(checks: list[Check]) -> set[str]:
 
 
 def _probe_ours(scratch: Path, inspection: Inspection, manifest: Manifest) -> list[Check]:
-    """With nothing set. Only if help makes more checks pass does the result with help count."""
+    """Probes with no variables set. A run with the user's counts only if more checks pass in it."""
     clean, helped = clean_and_user_environments(inspection, manifest)
     alone = _probe(scratch, inspection.package, clean)
     if failures(alone) or (helped.given and len(_passed(alone)) < len(alone)):
@@ -132,7 +132,8 @@ def try_wheel(wheel: Path, inspection: Inspection, python: Python, bundle: Path 
         except RefitError as error:
             return [Check("install", Status.FAILED, str(error))]
         detail = f"for {python.path}" + (f", with {' '.join(caps)}" if caps else "")
-        detail += ", from the bundle" * is_bundled
+        if is_bundled:
+            detail += ", from the bundle"
         installed = Check("install", Status.PASSED, detail, round(time.monotonic() - started, 2))
         if inspection.manifest:
             return [installed, *_probe_ours(scratch, inspection, inspection.manifest)]

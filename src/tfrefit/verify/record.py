@@ -49,7 +49,7 @@ def _at_home(sha256: str) -> Path:
 
 
 def _combined(earlier: TestRecord | None, later: TestRecord) -> TestRecord:
-    """A run with no GPU never replaces a GPU's result. It only adds its own failures, until the next run."""
+    """Keeps a GPU's result over a run with no GPU, which only adds its failures until the next run."""
     if not earlier or later.ran_on_gpu or not earlier.ran_on_gpu:
         return later
     kept = (check for check in earlier.checks if not check.name.endswith(_WITHOUT_GPU))
