@@ -7,7 +7,6 @@ import pytest
 from support import interface
 
 RELEASED = json.loads((interface.SAMPLES / "interface-1.json").read_text())
-REMOVED = {"tfrefit.plan.releases:known_tags"}  # The changelog says what to use.
 
 
 @pytest.mark.parametrize(("task", "flags"), RELEASED["flags"].items(), ids=RELEASED["flags"])
@@ -25,7 +24,7 @@ def lost_fields(released, kind, path=""):
         yield from lost_fields(inner, now[name], f"{path}.{name}") if name in now else [f"{path}.{name}"]
 
 
-@pytest.mark.parametrize("name", [name for name in RELEASED["names"] if name not in REMOVED])
+@pytest.mark.parametrize("name", [name for name in RELEASED["names"] if name not in interface.REMOVED_NAMES])
 def test_a_python_name_takes_the_same_calls_and_returns_the_same_fields(name):
     found, released = interface.find(name), RELEASED["names"][name]
     if "parameters" not in released:

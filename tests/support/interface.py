@@ -26,6 +26,7 @@ from tfrefit.core.settings import load_settings
 from tfrefit.tasks import namespace
 
 SAMPLES = CHECKOUT / "tests" / "formats"
+REMOVED_NAMES = {"tfrefit.plan.releases:known_tags"}  # The changelog says what to use.
 WHEEL_NAME = "tensorflow-2.14.1+cu122-py3-none-linux_x86_64.whl"
 
 

@@ -8,6 +8,7 @@ import pytest
 from invoke.parser import Parser
 
 from support.cli import CHECKOUT, TF_REFIT, tf_refit
+from support.interface import REMOVED_NAMES
 from tfrefit.core.files import write_file
 from tfrefit.core.home import Area
 from tfrefit.core.settings import Settings
@@ -41,7 +42,7 @@ def test_the_reference_lists_the_released_python_names():
     rows = re.findall(r"^\| `(tfrefit[.\w]*)` \| (.*) \|$", REFERENCE, re.M)
     listed = {f"{package}.{name}" for package, names in rows for name in re.findall(r"`(.*?)`", names)}
     released = json.loads((CHECKOUT / "tests/formats/interface-1.json").read_text())["names"]
-    assert listed == {name.replace(":", ".") for name in released}
+    assert listed == {name.replace(":", ".") for name in released if name not in REMOVED_NAMES}
 
 
 def test_every_command_in_the_manual_parses():

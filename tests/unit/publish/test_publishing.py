@@ -156,7 +156,7 @@ def cut_short(directory):
         (lambda at: built_wheel(at, "11.8"), "No test is recorded"),
         (changed_after_its_test, "No test is recorded"),
         (lambda at: record_test(built_wheel(at), cpu=Status.FAILED), "test failed: import"),
-        (lambda at: record_test(built_wheel(at), gpu=Status.NOT_RUN), "--without-gpu-test"),
+        (lambda at: record_test(built_wheel(at, "11.8"), gpu=Status.NOT_RUN), "--without-gpu-test"),
         (lambda at: record_test(built_wheel(at, rehearsal=True)), "It is a rehearsal"),
         (lambda at: renamed(at, "tensorflow-2.14.1+cu122-py3-none-linux_x86_64.whl"), "It is a rehearsal"),
         (
