@@ -10,7 +10,7 @@ from enum import Enum, auto
 from typing import BinaryIO, NamedTuple
 
 from tfrefit.core.errors import RefitError
-from tfrefit.core.files import GIB, MIB, UNICODE, encoding_of, human_size
+from tfrefit.core.files import GIB, MIB, encoding_of, human_size
 from tfrefit.core.secrets import redact
 
 LOG_LIMIT = 64 * GIB
@@ -35,9 +35,7 @@ def decoded(stream: BinaryIO, name: str) -> Iterator[str]:
     """The stream's text in pieces. A progress bar's carriage return ends a line, as CRLF does."""
     data = stream.read(_PIECE)
     # A log that was truncated while it was open starts with zeros.
-    sample = re.sub(rb"\A\0{4,}", b"", data)[:_SAMPLE]
-    # The detector takes more memory than all the rest, and only wide encodings and binaries hold zeros.
-    encoding = encoding_of(sample, UNICODE) if 0 in sample else "utf-8-sig"
+    encoding = encoding_of(re.sub(rb"\A\0{4,}", b"", data)[:_SAMPLE])
     if encoding is None or data.startswith(_NOT_TEXT):
         raise RefitError(f"The log {name} is not text.", "Unpack it, or save the output as a text file.")
     characters = codecs.getincrementaldecoder(encoding)(errors="replace")
@@ -71,7 +69,8 @@ def excerpt(text: str, match_end: int = 0) -> str:
     if len(masked) <= _SHOWN:
         return masked
     end = max(_SHOWN, len(redact(text[:match_end])) + _SHOWN // 4)
-    return "... " * (end > _SHOWN) + masked[end - _SHOWN : end] + " ..." * (end < len(masked))
+    before, after = "... " if end > _SHOWN else "", " ..." if end < len(masked) else ""
+    return before + masked[end - _SHOWN : end] + after
 
 
 def _clipped(line: str) -> str:
@@ -158,7 +157,7 @@ def _is_source_code(line: Line) -> bool:
 
 
 def severity_of(line: Line, folded: str) -> Severity:
-    """`folded` is the line's text, tidied and in lower case."""
+    """Tells an error from a warning or quoted code. `folded` is the line, tidied and in lower case."""
     if _QUOTED.match(folded) or _is_source_code(line):
         return Severity.QUOTED
     if folded.startswith("error:"):  # As Bazel's many do.

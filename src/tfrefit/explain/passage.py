@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from tfrefit.core.secrets import redact
-from tfrefit.explain.catalogue import Failure, Role, Sign, catalogue
+from tfrefit.explain.catalogue import Entry, Failure, Role, Sign, catalogue
 from tfrefit.explain.lines import Line, Severity, excerpt, tidy
 from tfrefit.explain.model import UNRECOGNISED, Explanation, Sighting
 from tfrefit.explain.steps import Step
-from tfrefit.explain.tables import Entry
 
 _LIKELIEST = 8
 _COMPILER_ERROR = re.compile(r"\.\w{1,4}(?::\d+:\d+|:\d+|\(\d+\)) ?: (?:fatal )?error\b")
@@ -19,7 +18,7 @@ _Match = tuple[Sign, re.Match[str]]
 
 
 def _sighting(matches: Sequence[_Match], text: str, number: int, stage: str) -> Sighting:
-    """A log seldom names its versions, so the general failure stands beside every entry with this symptom."""
+    """Joins the general failure and every entry with this symptom, since a log seldom names versions."""
     sign, match = matches[0]
     entries = [sign.source for sign, _ in matches if isinstance(sign.source, Entry)]
     names = tuple(dict.fromkeys(entry.name for entry in entries))
@@ -28,7 +27,7 @@ def _sighting(matches: Sequence[_Match], text: str, number: int, stage: str) -> 
         named = {name: redact(text[slice(*match.span(name))]) for name in match.groupdict()}
         kind, stage = failure.kind, failure.stage
         causes.insert(0, failure.cause.format_map(named))
-        fixes.append("In other cases: " * bool(fixes) + failure.fix.format_map(named))
+        fixes.append(("In other cases: " if fixes else "") + failure.fix.format_map(named))
     else:
         kind = names[0]
     cause, fix = " ".join(dict.fromkeys(causes)), " ".join(dict.fromkeys(fixes))
@@ -50,12 +49,12 @@ class Passage:
     vague: set[str] = field(default_factory=set)
     harmless: Sighting | None = None
 
-    def _is_awaited(self, sign: Sign) -> bool:
+    def _applies_here(self, sign: Sign) -> bool:
         if sign.role is Role.SEQUEL and isinstance(sign.source, Failure):
             return any((kind, True) in self.sightings for kind in (sign.source.kind, *sign.source.hides))
         return sign.fits(in_build=self.step is not None)
 
-    def _is_news(self, sign: Sign) -> bool:
+    def _is_unseen(self, sign: Sign) -> bool:
         if isinstance(sign.source, Entry):
             return self.error is None or self.error.kind in self.vague
         if sign.source.is_harmless:
@@ -64,7 +63,7 @@ class Passage:
 
     def could_learn_from(self, folded: str, signs: Sequence[Sign]) -> bool:
         """Whether a batch of lines is worth taking one by one. In a flood of errors, few are."""
-        if any(self._is_awaited(sign) and self._is_news(sign) for sign in signs):
+        if any(self._applies_here(sign) and self._is_unseen(sign) for sign in signs):
             return True
         if self.error:
             return False
@@ -75,14 +74,14 @@ class Passage:
     def _matches(self, folded: str, severity: Severity, signs: Sequence[Sign]) -> Iterator[_Match]:
         for sign in signs:
             counts = sign.role is Role.WARNING or severity is not Severity.WARNING
-            if counts and (match := sign.pattern.search(folded)) and self._is_awaited(sign):
+            if counts and (match := sign.pattern.search(folded)) and self._applies_here(sign):
                 yield sign, match
 
     def take(self, line: Line, text: str, folded: str, severity: Severity, signs: Sequence[Sign]) -> None:
         if matches := [
             each for each in self._matches(folded, severity, signs) if each[0].follows(line.before)
         ]:
-            if self._is_news(matches[0][0]):
+            if self._is_unseen(matches[0][0]):
                 self._note(matches, text, line.number)
         elif severity is Severity.ERROR and not any(words in folded for words in catalogue().harmless):
             if not self.compiler_error and (found := _COMPILER_ERROR.search(folded)):
@@ -129,7 +128,7 @@ class Passage:
 
     @property
     def first_error(self) -> str | None:
-        """Of those that are not known."""
+        """The first error that is not in the catalogue."""
         later = (text for text, number in self.unknown_errors.items() if number != self.start)
         return self.compiler_error or next(later, None) or next(iter(self.unknown_errors), None)
 

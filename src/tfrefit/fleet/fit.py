@@ -6,7 +6,7 @@ older CUDA than its builder's, which only mostly works, nor to one whose Python 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from packaging.version import Version
 from tfrefit.core.versions import Capability, join_capabilities, series
 from tfrefit.doctor.fit import Examination, Fit, examine, findings_in
 from tfrefit.doctor.installs import cuda_serves, cudnn_serves
+from tfrefit.doctor.prebuilt import cuda_from_pip
 from tfrefit.machine import nvidia
 from tfrefit.machine.model import Machine, OperatingSystem
 from tfrefit.machine.snapshot import Snapshot
@@ -58,7 +59,7 @@ class Target:
     snapshot: Snapshot
     machine: Machine
     # Of the wheels examined so far. Machines that are copies of each other share one.
-    opinions: dict[Needs, Opinion] = field(default_factory=dict, compare=False, repr=False)
+    opinions: dict[Needs, FitResult] = field(default_factory=dict, compare=False, repr=False)
 
     @cached_property
     def demand(self) -> Demand:
@@ -98,7 +99,7 @@ def first_broken_rule(offer: Offer, demand: Demand) -> str | None:
 
 
 def in_words(side: Offer | Demand) -> dict[str, str]:
-    """One side of each rule."""
+    """Describes an offer's or a machine's side of each rule."""
 
     def listed(versions: Iterable[Version | None]) -> str:
         return ", ".join(str(version) for version in versions if version) or "none"
@@ -124,38 +125,56 @@ def mismatch(offer: Offer, target: Target, lead_in: str) -> str | None:
 
 
 @dataclass(frozen=True)
-class Opinion:
-    """As much of an examination as a plan keeps."""
+class FitResult:
+    """How a wheel fits a machine: the part of an examination that a plan keeps."""
 
     fit: Fit
     remarks: tuple[str, ...]
     misfits: tuple[str, ...] = ()  # The kinds of finding that rule the wheel out.
 
 
-def _opinion(seen: Examination) -> Opinion:
+def _opinion(seen: Examination) -> FitResult:
     if fit := seen.fit:
         found = findings_in(seen.as_found)
-        return Opinion(fit, tuple(f"{one.text} {one.advice}" if one.advice else one.text for one in found))
+        return FitResult(fit, tuple(f"{one.text} {one.advice}" if one.advice else one.text for one in found))
     reasons = tuple(one.text for one in seen.misfits) or ("Its snapshot does not show which CUDA it loads.",)
-    return Opinion(fit, reasons, tuple(one.kind for one in seen.misfits))
+    return FitResult(fit, reasons, tuple(one.kind for one in seen.misfits))
 
 
-def opinion_on(needs: Needs, target: Target) -> Opinion:
+def opinion_on(needs: Needs, target: Target) -> FitResult:
     if (opinion := target.opinions.get(needs)) is None:
         opinion = target.opinions[needs] = _opinion(examine(needs, target.snapshot, target.machine))
     return opinion
 
 
-def official_wheel(release: Version, demand: Demand) -> Needs | None:
-    """The official GPU wheel of a release, if the machine has its Python and its major version of CUDA."""
-    needs, python = official_needs(release, demand.platform.os), demand.platform.python
-    if not (needs and needs.cuda and any(cuda.major == needs.cuda.major for cuda in demand.cudas)):
-        return None
-    return needs if python is None or python in needs.pythons else None
+def system_library_notes(system_libs: Sequence[str]) -> tuple[str, ...]:
+    """What to tell a machine that gets a wheel built with --system-libs. No snapshot lists such libraries."""
+    if not system_libs:
+        return ()
+    return (
+        f"This wheel was built with the system's {', '.join(system_libs)}, and does not bring them. "
+        "Install those that are shared libraries, in the builder's versions, before you import it.",
+    )
 
 
-def official_opinion(release: Version, target: Target) -> tuple[str, Opinion]:
+def _with_cuda_from_pip(needs: Needs, target: Target) -> FitResult:
+    if (opinion := target.opinions.get(needs)) is None:
+        offer = cuda_from_pip(needs, target.snapshot)
+        if offer and offer.outcome.snapshot.driver == target.snapshot.driver:  # No plan counts on a new one.
+            opinion = FitResult(Fit.WITH_CAVEATS, (offer.remedy.text,))
+        else:
+            opinion = FitResult(Fit.NONE, ())
+        target.opinions[needs] = opinion
+    return opinion
+
+
+def official_opinion(release: Version, target: Target) -> tuple[str, FitResult]:
     """The requirement that installs the official GPU wheel, and how that fits."""
-    if needs := official_wheel(release, target.demand):
-        return f"{needs.name}=={needs.version}", opinion_on(needs, target)
-    return "", Opinion(Fit.NONE, ())
+    demand = target.demand
+    needs, python = official_needs(release, demand.platform.os), demand.platform.python
+    if needs and needs.cuda and (python is None or python in needs.pythons):
+        if any(cuda.major == needs.cuda.major for cuda in demand.cudas):
+            return f"{needs.name}=={needs.version}", opinion_on(needs, target)
+        if not demand.cudas:
+            return f"{needs.name}[and-cuda]=={needs.version}", _with_cuda_from_pip(needs, target)
+    return "", FitResult(Fit.NONE, ())

@@ -14,7 +14,7 @@ from tfrefit.doctor.fit import Fit
 from tfrefit.doctor.installs import cuda_serves, cudnn_serves
 from tfrefit.fleet.builders import Builder, assessment_of, builders_on
 from tfrefit.fleet.cover import bits, mask_of
-from tfrefit.fleet.fit import RULES, Demand, Offer, Opinion, Platform, Target, opinion_on
+from tfrefit.fleet.fit import RULES, Demand, FitResult, Offer, Platform, Target, opinion_on
 from tfrefit.machine.model import Toolchain
 from tfrefit.machine.nvidia import code_for
 from tfrefit.plan.decide import recipe_of
@@ -45,7 +45,7 @@ class Offers:
         self.plausible = {target.name: self._breaking_no_rule(target.demand) for target in targets}
 
     def _breaking_no_rule(self, demand: Demand) -> int:
-        """Few machines are alike, but each of their facts recurs."""
+        """Returns the offers that break no rule. Each rule is tried once for each value of its fact."""
         mask = -1
         for name, rule in RULES.items():
             key = (name, fact := getattr(demand, rule.fact))
@@ -66,7 +66,6 @@ class Builds:
         self.release = version_of_tag(request.tag)
         self.open = sum(offers.on_platform.values())  # Those not yet known to fail whatever the GPU.
         self._confirmed = 0
-        self._doubtless: dict[Capabilities, tuple[int, int]] = {}  # Those asked about, and those that are.
         self._as_demanding: dict[tuple[int, Capabilities], int] = {}
         self._needs: dict[tuple[int, Capabilities], Needs | None] = {}
 
@@ -93,20 +92,8 @@ class Builds:
             if (found := assessment_of(group[0], request)) and not found.problems:
                 yield found, group
 
-    def any_doubtless(self, among: int, capabilities: Capabilities) -> bool:
-        """Whether one of these offers can be built for these GPUs with no open risk."""
-        asked, doubtless = self._doubtless.get(capabilities, (0, 0))
-        for number in bits(among & self.open & ~asked):
-            if among & doubtless:
-                break
-            asked |= 1 << number
-            able = self.able(number, capabilities) if self.any_open(1 << number) else ()
-            doubtless |= any(not found.notes.doubts for found, _ in able) << number
-        self._doubtless[capabilities] = asked, doubtless
-        return bool(among & doubtless)
-
     def needs(self, number: int, capabilities: Capabilities) -> Needs | None:
-        """Of an offer's wheel for these GPUs. None if the release cannot be built so."""
+        """Returns the needs of an offer's wheel for these GPUs. None if it cannot be built."""
         if (key := (number, capabilities)) not in self._needs:
             self._needs[key] = None
             if self.any_open(1 << number) and (first := next(self.able(number, capabilities), None)):
@@ -141,7 +128,7 @@ class Shortlist:
     refused: int = 0
     with_caveats: int = 0
     takes_caveats: bool = False
-    opinions: dict[int, Opinion] = field(default_factory=dict)
+    opinions: dict[int, FitResult] = field(default_factory=dict)
 
     @property
     def offers(self) -> int:

@@ -75,8 +75,8 @@ def _installed(
     )
 
 
-def _telling_variables(snapshot: Snapshot) -> Mapping[str, str]:
-    """On Linux only programs are sought on PATH, so a user's folder with none of ours makes no difference."""
+def _relevant_variables(snapshot: Snapshot) -> Mapping[str, str]:
+    """Returns the variables, less the folders on a Linux PATH that hold no program of interest."""
     view = FileView.of(snapshot)
     if view.windows:
         return snapshot.env
@@ -84,7 +84,7 @@ def _telling_variables(snapshot: Snapshot) -> Mapping[str, str]:
 
 
 def resolve(snapshot: Snapshot) -> Machine:
-    variables = _telling_variables(snapshot)
+    variables = _relevant_variables(snapshot)
     tables = (variables, snapshot.files, snapshot.links, snapshot.ld_cache or {}, snapshot.named)
     return replace(
         _installed(

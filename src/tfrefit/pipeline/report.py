@@ -23,13 +23,13 @@ from tfrefit.core.files import atomic_file, make_directory
 from tfrefit.core.home import Area
 from tfrefit.core.secrets import redact
 from tfrefit.core.settings import Settings
+from tfrefit.doctor.command import run_doctor
 from tfrefit.doctor.report import render
 from tfrefit.doctor.subject import Examined
-from tfrefit.doctor.visit import visit
 from tfrefit.explain.lines import decoded
 from tfrefit.explain.logs import explain_stream
 from tfrefit.machine.snapshot import snapshot_for, stored_form
-from tfrefit.pipeline.state import earlier_plan, stored_plans
+from tfrefit.pipeline.state import stored_plans
 from tfrefit.plan.bazelrc import render_bazelrc
 
 _BEFORE, _AFTER, _ENDS = 40, 20, 60  # Lines kept around each telling one, and at both ends.
@@ -47,7 +47,7 @@ def _lines(stream: BinaryIO, name: str) -> Iterator[str]:
     yield from filter(None, [rest])
 
 
-def telling_part(stream: BinaryIO, name: str) -> str:
+def log_excerpt(stream: BinaryIO, name: str) -> str:
     """Enough of a log for `explain` to give the same answer."""
     found = explain_stream(stream, name)
     evidence = [number for each in (found, *found.others[:10]) for number in each.line_numbers]
@@ -71,17 +71,20 @@ def telling_part(stream: BinaryIO, name: str) -> str:
     return "".join(row + "\n" for row in rows)
 
 
-def _plan_for(log: Path | None) -> Plan | None:
-    """That of the log, or else this directory's."""
-    of_log = (stored.plan for stored in stored_plans() if log and stored.key in log.name)
-    own = earlier_plan()
-    return own if own and log and own.key in log.name else next(of_log, own)
+def _plan_and_log(named: Path | None) -> tuple[Plan | None, Path | None]:
+    """The log that was named, or else the newest of this directory's plans, and the plan that it is of."""
+    stored = stored_plans()
+    own = [each for each in stored if each.configured and each.configured.directory == os.getcwd()]
+    own_logs = (log for each in own for log in Area.LOGS.path.glob(f"*-{each.key}*.log"))
+    log = named or max(own_logs, key=os.path.getmtime, default=None)
+    of_log = [each for each in (*own, *stored) if log and each.key in log.name]
+    return next((each.plan for each in (*of_log, *own)), None), log
 
 
 def _part_of(path: Path) -> str:
     try:
         with path.open("rb") as stream:
-            return telling_part(stream, str(path))
+            return log_excerpt(stream, str(path))
     except OSError as error:
         raise RefitError(
             f"Cannot read the log {path}: {error.strerror or error}.", "Give --log a saved file."
@@ -99,7 +102,7 @@ def write_report(
     """Returns the names of its members."""
     snapshot, examined = snapshot_for(settings), None
     try:
-        examined = visit(settings, snapshot, wheel, tensorflow, seconds)
+        examined = run_doctor(settings, snapshot, wheel, tensorflow, seconds)
     except RefitError as error:
         if wheel is not None or tensorflow is not None:
             raise
@@ -113,12 +116,12 @@ def write_report(
         members["diagnosis.json"] = to_plain(examined.diagnosis)
         members[reports.NEEDS] = to_plain(Examined(examined.needs))
     failed_run = examined.output if examined and not examined.diagnosis.healthy and not log else None
-    log = log or max(Area.LOGS.path.glob("*.log"), key=os.path.getmtime, default=None)
-    if plan := _plan_for(log):
+    plan, log = _plan_and_log(log)
+    if plan:
         members["plan.json"] = to_plain(plan)
         members["bazelrc.txt"] = render_bazelrc(plan.recipe, places_of(plan.recipe))
     if failed_run:
-        members[reports.LOG] = telling_part(io.BytesIO(failed_run.encode()), "of the run")
+        members[reports.LOG] = log_excerpt(io.BytesIO(failed_run.encode()), "of the run")
     elif log:
         members[reports.LOG] = _part_of(log)
     anonymiser = Anonymiser(members)

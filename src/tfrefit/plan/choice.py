@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 from packaging.version import Version
 
@@ -19,7 +20,7 @@ from tfrefit.releases import latest_versions, version_of_tag
 from tfrefit.source.tree import Reader, tree_version
 
 
-def naming(cudnn: Component, machine: Machine) -> str:
+def cudnn_argument(cudnn: Component, machine: Machine) -> str:
     """What --cudnn must say to get this one."""
     shares_root = any(other.root == cudnn.root and other.version != cudnn.version for other in machine.cudnns)
     return str(cudnn.version) if shares_root else cudnn.root
@@ -38,7 +39,7 @@ def toolchains_for(machine: Machine, request: Request) -> Iterator[Toolchain]:
         )
         for cudnn in sorted(cudnns, key=lambda one: one != suited):
             if (cuda, cudnn) != (usual.cuda, usual.cudnn):
-                yield choose(machine, replace(request, cuda=cuda.root, cudnn=naming(cudnn, machine)))
+                yield choose(machine, replace(request, cuda=cuda.root, cudnn=cudnn_argument(cudnn, machine)))
 
 
 def _first_that_builds(
@@ -49,7 +50,7 @@ def _first_that_builds(
     *,
     any_gpu: bool = False,
 ) -> Assessment:
-    """If none does, what stands against the usual one."""
+    """Assesses the toolchains until one builds. If none does, returns the usual one's assessment."""
     others = iter(toolchains)
     usual = assess(next(others), request, profile, read, any_gpu=any_gpu)
     for other in others if usual.problems else ():
@@ -74,21 +75,25 @@ def survey(machine: Machine, request: Request, *, any_gpu: bool = False) -> dict
     }
 
 
-def on_merit(request: Request) -> Request:
-    """Neither --no-patches nor --force makes a release fit."""
+def without_overrides(request: Request) -> Request:
+    """The request by which releases are compared. Neither --no-patches nor --force makes one fit."""
     return replace(request, patches=True, force=False)
 
 
+def release_rank(found: Assessment) -> tuple[int, int, int]:
+    """Lowest for the best release: the fewest problems, the usual toolchain, and the fewest doubts."""
+    return len(found.problems), 0 if found.is_usual else 1, len(found.notes.doubts)
+
+
 def best_release(machine: Machine, request: Request) -> Version:
-    """The newest of those with the fewest problems, on the usual toolchain, and with the fewest doubts."""
-    assessed = survey(machine, on_merit(request)).values()
+    """The newest of the releases with the best rank."""
+    assessed = survey(machine, without_overrides(request)).values()
     native = (each for each in assessed if not windows.check_release(each.profile).problems)
-    best = min(native, key=lambda each: (len(each.problems), not each.is_usual, len(each.notes.doubts)))
-    return best.profile.version
+    return min(native, key=release_rank).profile.version
 
 
 def judge(machine: Machine, request: Request, read: Reader | None = None) -> Assessment:
-    """With no tag, of the tree that `read` reads, or else of the best release."""
+    """Assesses a build of the tag, else of the tree that `read` reads, else of the best release."""
     tag = request.tag or (str(tree_version(read)) if read else None)
     version = version_of_tag(tag) if tag else best_release(machine, request)
     profile = (
@@ -97,13 +102,19 @@ def judge(machine: Machine, request: Request, read: Reader | None = None) -> Ass
     return _first_that_builds(toolchains_for(machine, request), request, profile, read)
 
 
+def toolchain_for(machine: Machine, request: Request) -> Toolchain:
+    """The toolchain that `configure` takes. The release matters only where there are several."""
+    usual, *others = islice(toolchains_for(machine, request), 2)
+    return judge(machine, request).toolchain if others else usual
+
+
 def pinned(request: Request, recipe: Recipe, machine: Machine) -> Request:
     """The request that gave this recipe, with the choices that were made for it spelt out."""
     return replace(
         request,
         tag=recipe.tag,
         cuda=recipe.cuda.root,
-        cudnn=naming(recipe.cudnn, machine),
+        cudnn=cudnn_argument(recipe.cudnn, machine),
         python=recipe.python.path,
         compute=recipe.compute,
         cpu_flags=recipe.cpu_flags,

@@ -12,7 +12,6 @@ from tfrefit.core.console import print_table, result
 from tfrefit.core.documents import to_json
 from tfrefit.core.errors import Problem
 from tfrefit.core.settings import Settings
-from tfrefit.machine.choose import choose
 from tfrefit.machine.model import Toolchain
 from tfrefit.plan.choice import best_release, survey
 from tfrefit.plan.compilers import describe
@@ -77,11 +76,8 @@ def _row(found: Assessment) -> Row:
 
 
 def matrix_of(toolchain: Toolchain, settings: Settings) -> Matrix:
+    """Judges every release. `toolchain` is the one that `choose` gives for these settings."""
     machine, request = toolchain.machine, replace(settings.request, patches=True, rehearse=False)
-    if (
-        toolchain.cuda and toolchain.cudnn and toolchain != choose(machine, request)
-    ):  # The caller's own choice.
-        request = replace(request, cuda=toolchain.cuda.root, cudnn=toolchain.cudnn.root)
     no_gpu = choose_capabilities(machine, request)[1].problems if not request.compute else ()
     assessed, best = survey(machine, request, any_gpu=bool(no_gpu)), best_release(machine, request)
     return Matrix(
@@ -96,7 +92,7 @@ def matrix_of(toolchain: Toolchain, settings: Settings) -> Matrix:
 
 
 def _gist(text: str, row: Row) -> str:
-    """`configure --tag` gives the reasons and the next steps."""
+    """Cuts a problem down to its first clause. `configure --tag` gives the rest."""
     return text.partition(": ")[0].rstrip(".").replace(f"TensorFlow {row.tag[1:]} ", "")
 
 
@@ -118,7 +114,7 @@ def _span(rows: Sequence[Row]) -> str:
 
 
 def _folded(rows: Sequence[Row], common: Sequence[Problem]) -> Iterator[str]:
-    """A line for each run of impossible releases that one thing stops, newest first."""
+    """Yields a line for each run of impossible releases that one thing stops, newest first."""
     runs = groupby(rows, lambda row: _obstacles(row, common)[0] if row.problems else None)
     folds = [(gist, list(run)) for gist, run in runs if gist]
     if folds:
@@ -129,7 +125,7 @@ def _folded(rows: Sequence[Row], common: Sequence[Problem]) -> Iterator[str]:
 
 
 def _cautions(possible: Sequence[Row]) -> Iterator[str]:
-    """In full, and each once."""
+    """Yields the open risks and the warnings in full, each once."""
     sections = {
         "Open risks": [row.doubts for row in possible],
         "Warnings": [row.warnings for row in possible],

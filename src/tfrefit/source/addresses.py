@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tfrefit.core.data import load_table
 from tfrefit.core.errors import RefitError
-from tfrefit.core.secrets import MASK, split_credentials
+from tfrefit.core.secrets import MASK, mask_path_tokens, split_credentials
 
 
 class NotFound(RefitError):
@@ -31,10 +31,15 @@ def without_credentials(url: str) -> str:
     return split_credentials(url)[0]
 
 
-def shown(url: str) -> str:
-    """The query is masked too, since servers name their tokens as they please."""
+def without_query(url: str) -> str:
+    """The URL with no login and a masked query, since servers name their tokens as they please."""
     address, _, query = without_credentials(url).partition("?")
     return f"{address}?{MASK}" if query and "://" in address else without_credentials(url)
+
+
+def shown(url: str) -> str:
+    """The URL as it may be printed or stored."""
+    return mask_path_tokens(without_query(url))
 
 
 def local_path(address: str) -> Path | None:
@@ -52,7 +57,7 @@ def is_local(address: str | None) -> bool:
 
 
 def _fill(template: str, layout: str, **values: str) -> str:
-    """A template without placeholders names a directory with the usual layout."""
+    """Fills in a mirror's template. One without placeholders names a directory with the usual layout."""
     if "{" not in template:
         address, mark, query = template.partition("?")
         template = f"{address.rstrip('/')}/{layout}{mark}{query}"
@@ -64,7 +69,7 @@ def _fill(template: str, layout: str, **values: str) -> str:
 
 
 def source_urls(tag: str, mirror: str | None) -> list[str]:
-    """A mirror replaces the default addresses: those who name one often may not go outside."""
+    """Lists a tag's addresses. A mirror replaces the defaults, since its users often may not go outside."""
     templates = [mirror] if mirror else defaults().source_urls
     return [_fill(template, "{tag}.tar.gz", tag=tag, version=tag[1:]) for template in templates]
 

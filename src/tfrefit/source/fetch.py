@@ -1,29 +1,67 @@
-"""A tag, URL, archive or directory becomes a verified tree in the cache."""
+"""Turns a tag, URL, archive or directory into a cached tree, whose hash must stay that of its first use."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
 
 from tfrefit.core.console import say
-from tfrefit.core.documents import fingerprint
+from tfrefit.core.documents import fingerprint, load_document, save_document
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import human_size, locked, remove_tree, sha256_of
 from tfrefit.core.home import Area
 from tfrefit.releases import near_tags, tag_of, version_of_tag
 from tfrefit.source import git, limits
-from tfrefit.source.addresses import local_path, shown, source_urls, without_credentials
+from tfrefit.source.addresses import local_path, shown, source_urls, without_credentials, without_query
 from tfrefit.source.archives import extract
 from tfrefit.source.directories import content_sha256, copy_checkout, tree_sha256
 from tfrefit.source.download import WrongHash, download
 from tfrefit.source.model import SourceTree
-from tfrefit.source.records import Record, changed_since_first_use, load_record, record_path, save_record
 from tfrefit.source.sealed import is_intact, sealed
 from tfrefit.source.tree import Reader, archive_reader, reader, tree_version
+
+
+@dataclass(frozen=True)
+class Record:
+    origin: str
+    sha256: str
+    format: int = 1
+
+
+def records_directory() -> Path:
+    return Area.STATE.path / "source-hashes"
+
+
+def record_path(key: str) -> Path:
+    return records_directory() / f"{fingerprint(key)}.json"
+
+
+def load_record(key: str) -> Record | None:
+    """Reads the recorded hash. Damage is an error: to ignore it would trust whatever comes next."""
+    path = record_path(key)
+    if not path.exists():
+        return None
+    remedy = f"Delete {path}; the next download is then trusted as a first one."
+    record = load_document(path, Record, "recorded source hash", remedy)
+    if not re.fullmatch(r"[0-9a-f]{64}", record.sha256):
+        raise RefitError(f"The recorded source hash {path} is damaged: it holds no sha256.", remedy)
+    return record
+
+
+def save_record(key: str, record: Record) -> None:
+    save_document(record_path(key), record)
+
+
+def changed_since_first_use(key: str, cause: str) -> RefitError:
+    return RefitError(
+        f"{cause} That hash was recorded when this source was first fetched.",
+        f"Find out why it changed. If you trust the new content, delete {record_path(key)}.",
+    )
 
 
 def _spelt(tag: str | None) -> str | None:
@@ -84,12 +122,12 @@ def _from_urls(tag: str | None, key: str, urls: Sequence[str], pinned: str | Non
     with locked(record_path(key)):
         record = load_record(key)
         if record and is_intact(_tree_path(record.sha256)):
-            return _checked(tag, record.sha256, record.origin)
+            return _checked(tag, record.sha256, shown(record.origin))
         try:
             sha256 = download(urls, archive, sha256=record.sha256 if record else pinned)
         except WrongHash as error:
             raise (error if pinned else changed_since_first_use(key, error.cause)) from None
-        origin = record.origin if record else shown(urls[0])
+        origin = shown(record.origin if record else urls[0])
         try:
             tree = _from_archive(tag, archive, sha256, origin)
         except RefitError:
@@ -101,7 +139,7 @@ def _from_urls(tag: str | None, key: str, urls: Sequence[str], pinned: str | Non
 
 @contextmanager
 def _offering_near_tags(tag: str | None, known_tags: Sequence[str]) -> Iterator[None]:
-    """An unknown tag is tried all the same, since it may be newer than our table."""
+    """Adds the nearest known tags to an error. An unknown tag is tried first, since it may be new."""
     try:
         yield
     except RefitError as error:
@@ -113,7 +151,8 @@ def _offering_near_tags(tag: str | None, known_tags: Sequence[str]) -> Iterator[
 
 def _from_git(tag: str | None, source: git.GitSource) -> SourceTree:
     origin = str(source)
-    key = origin + git.current_commit(source) if source.moves else origin
+    # What is masked in a path may be all that tells two repositories apart.
+    key = f"{without_query(source.url)}#{source.ref}{git.current_commit(source) if source.moves else ''}"
     scratch = Area.DOWNLOADS.path / f"git-{fingerprint(key)}"
     with locked(scratch):
         record = load_record(key)
@@ -157,7 +196,7 @@ def _pinned_hash(url: str) -> str | None:
 def fetch(
     tag: str | None, source: str | None, *, mirror: str | None = None, known_tags: Sequence[str] = ()
 ) -> SourceTree:
-    """With both a tag and a source, the source must hold that tag."""
+    """Gets the source into the cache. With both a tag and a source, the source must hold that tag."""
     tag = _spelt(tag)
     if not source:
         if not tag:
@@ -192,7 +231,7 @@ def _reader_at_hand(tag: str | None, source: str) -> Reader | None:
 
 
 def peek(tag: str | None, source: str | None) -> Reader | None:
-    """A reader of the tree's files, if they can be had without downloading or writing anything."""
+    """Returns a reader of the tree's files, if that needs no download and writes nothing."""
     tag = _spelt(tag)
     if not source:
         return _recorded_reader(tag) if tag else None
