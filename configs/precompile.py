@@ -2,8 +2,8 @@
 
 Most of TensorFlow's files spend seconds reading the same headers. GCC can load those ready-made, but only at
 the top of a file, and it trusts that they are the ones meant. So the file is preprocessed as it is, and again
-with a group of its own headers in front. The group is used only if each file then gives the same lines, so
-that nothing but their order differs. Whatever goes wrong, the file is compiled as Bazel asked.
+with a group of its own headers in front. The group is used only if each file then gives the same code, so
+that nothing but the order differs. Whatever goes wrong, the file is compiled as Bazel asked.
 
 It starts thousands of times, and so imports little.
 """
@@ -18,7 +18,10 @@ import sys
 from collections import defaultdict
 from contextlib import suppress
 
-LINE_MARKER = re.compile(rb'\n[ \t]*# \d+ "([^"\n]*)"( [12]|)[ \d]*(?=\n)')  # With 1 or 2, another file follows.
+LINE_MARKER = re.compile(
+    rb'\n[ \t]*# \d+ "([^"\n]*)"( [12]|)[ \d]*(?=\n)'
+)  # With 1 or 2, another file follows.
+NO_CODE = re.compile(rb"\n *#(define|undef|pragma GCC diagnostic) .*")
 FOLDER_OPTIONS = ("-I", "-iquote", "-isystem")
 DEPENDENCY_OPTIONS = ("-MD", "-MMD", "-MF", "-MQ", "-MT")
 OUTPUT_OPTIONS = ("-o", "-dumpdir", "-dumpbase", "-dumpbase-ext", "-auxbase", "-auxbase-strip")
@@ -57,27 +60,29 @@ class Command:
         return subprocess.run(command, capture_output=True, check=True)
 
     def preprocessed(self, *words):
-        """Macros are left as they are written, which takes a third of the time."""
-        return self.run("-E", "-fdirectives-only", *self.macros, *words, *self.forced, *self.sources).stdout
+        """With the macros' definitions, which a precompiled header holds too."""
+        return self.run("-E", "-dD", *self.macros, *words, *self.forced, *self.sources).stdout
 
 
 def text_by_file(output):
     """Less the compiler's own headers, which are named by absolute paths and work in any order."""
     parts, texts, current = LINE_MARKER.split(output), defaultdict(list), "<"
     for name, changes_file, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
-        if changes_file:
+        if changes_file or current.startswith("<"):
             current = os.path.normpath(name.decode())
         if not current.startswith(("/", "<")):
             texts[current].append(text)
     return {name: b"".join(pieces) for name, pieces in texts.items()}
 
 
-def is_same_text(one, other, harmless):
-    if one == other or one.translate(None, b" \n") == other.translate(None, b" \n"):
+def is_same_code(one, other):
+    if one == other:
+        return True
+    one, other = NO_CODE.sub(b"", one), NO_CODE.sub(b"", other)
+    if one.translate(None, b" \n") == other.translate(None, b" \n"):
         return True
     # A header without a guard may be read more often in one order than in another.
-    differing = {*map(bytes.strip, one.split(b"\n"))} ^ {*map(bytes.strip, other.split(b"\n"))}
-    return all(re.match(harmless, line.decode(errors="replace")) for line in differing if line)
+    return {*map(bytes.strip, one.split(b"\n"))} == {*map(bytes.strip, other.split(b"\n"))}
 
 
 def spelling(header, files, command):
@@ -134,17 +139,19 @@ def compile_with(includes, command, files, table, scratch):
     reordered = text_by_file(output)
     if reordered.keys() != files.keys():
         return False
-    if not all(is_same_text(files[n], reordered[n], table["harmless"]) for n in files):
+    if not all(is_same_code(files[n], reordered[n]) for n in files):
         return False
-    # The macros of the command line differ from target to target. Those that the headers never name have
-    # done their work, in choosing among their lines, and so one result serves many targets.
+    # The macros of the command line differ from target to target. Those that the result no longer names
+    # have done their work, and so one result serves many targets.
     group = output[
         output.rindex(b'"<command-line>"', 0, output.index(front.encode())) : output.index(END_OF_GROUP)
     ]
     group = group.replace(front.encode(), b"")
     named = [macro for macro in command.macros if name_of(macro).encode() in group]
     others = [macro for macro in command.macros if macro not in named]
-    key = hashlib.sha256(json.dumps([command.program, command.options, named]).encode() + group).hexdigest()
+    options = [option for option in command.options if not option.startswith(("-W", "-ftemplate-depth"))]
+    macros = sorted({name_of(macro): directive(macro) for macro in named}.values())
+    key = hashlib.sha256(json.dumps([command.program, options, macros]).encode() + group).hexdigest()
     forced = "".join(f'#include "{name}"\n' for name in command.forced[1::2])
     undone = "".join(f"#undef {name_of(macro)}\n" for macro in others)
     text = "".join(map(directive, command.macros)) + forced + includes + undone

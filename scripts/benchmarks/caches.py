@@ -13,12 +13,11 @@ _COMPILING = ("CppCompile", "CppLink")
 
 def _build(home: Path, url: str) -> tuple[Cost, Cost]:
     """The time of the compile and link actions, from Bazel's own profile, and that of the whole `build`."""
-    variables = {"TFREFIT_HOME": home}
-    cost_of([TF_REFIT, "configure", *rehearsal_flags(), "--remote-cache", url], env=variables)
-    [workspace] = home.glob("work/*/tensorflow")
-    (workspace / ".bazelrc.user").write_text("build --profile=profile.gz --noslim_profile\n")
+    variables, profile = {"TFREFIT_HOME": home}, home.with_suffix(".profile.gz")
+    option = f"--bazel-option=--profile={profile} --noslim_profile"
+    cost_of([TF_REFIT, "configure", *rehearsal_flags(), "--remote-cache", url, option], env=variables)
     whole = cost_of([TF_REFIT, "build", "--skip-preflight"], env=variables)
-    events = json.loads(gzip.decompress((workspace / "profile.gz").read_bytes()))["traceEvents"]
+    events = json.loads(gzip.decompress(profile.read_bytes()))["traceEvents"]
     actions = [event for event in events if event.get("cat") == "action processing"]
     compiling = [event["dur"] for event in actions if event.get("args", {}).get("mnemonic") in _COMPILING]
     return Cost(sum(compiling) / 1e6), Cost(whole.seconds)

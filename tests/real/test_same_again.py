@@ -54,8 +54,8 @@ def test_the_miniature_with_all_that_a_user_can_add(tmp_path, version):
         flags += ["--force", "--patch-dir", write_tree(inputs / "cures", {"cures.toml": CURES})]
         flags += ["--replace", f"dependency={inputs / 'served' / 'dependency.zip'}", "--cpu-flags", "none"]
         flags += ["--bazel-option=--copt=-O1", "--build-package", "patchelf", "--build-package", "numpy<1.25"]
-        rc = Path(tf_refit("configure", *flags, "--out", tmp_path / "first", code=0).stdout.strip())
-        rc.with_name(".bazelrc.user").write_text("build --define=lab=ours\n")
+        (inputs / ".bazelrc.user").write_text("build --define=lab=ours\n")
+        tf_refit("configure", *flags, "--out", tmp_path / "first", cwd=inputs, code=0)
         first = wheel_of(tf_refit("mirror", "--out", bundle, "build", "--skip-preflight", code=0))
     remove_tree(inputs)
 
@@ -89,4 +89,5 @@ def test_a_wheel_alone_is_enough_and_is_kept_when_the_new_one_differs(tmp_path):
         assert "Nothing differs" in tf_refit(*again, env={"TFREFIT_HOME": tmp_path / "home"}, code=0).stderr
         said = tf_refit(*again, "--bazel-option=--define=a=b", "build", "--skip-preflight", code=0).stderr
     assert "- Bazel options: now also --define=a=b\n" in said and "other bytes" in said
-    assert [kept.read_bytes() for kept in out.glob("earlier-*/*.whl")] == [content] != [first.read_bytes()]
+    [new] = out.glob("*/*.whl")
+    assert first.read_bytes() == content != new.read_bytes()

@@ -19,7 +19,7 @@ from support.cli import tf_refit
 from support.interface import SAMPLES, keys_in
 from support.miniature import configure_flags, make_tree, serving, toolchain_flags
 from support.rehearsal import architectures
-from tfrefit.build.identity import toolchain_digest
+from tfrefit.build.identity import digest_with, nvidia_folders
 from tfrefit.build.plan import Plan
 from tfrefit.core.documents import from_plain
 from tfrefit.core.environments import pip_download
@@ -48,7 +48,11 @@ def test_a_stored_plan_is_built_from_another_directory(tmp_path, home):
             BAZEL=parts.bazel().parents[1], BAZEL_OPTION=real_bazel().startup_options[0],
             SOURCE=source["path"], SOURCE_SHA256=source["sha256"],
         )  # fmt: skip
-        digest = toolchain_digest(from_plain(json.loads(text), Plan).recipe)
+        recipe = from_plain(json.loads(text), Plan).recipe
+        folders, names = map(Path, nvidia_folders(recipe)), ("cu*.h", "crt/*.h")
+        digest = digest_with(
+            sorted(file for at in folders for each in names for file in at.glob(each)), recipe
+        )
         (home / "state").mkdir(exist_ok=True)
         (home / "state" / "plan.json").write_text(text.replace("$DIGEST", digest))
 
@@ -77,10 +81,13 @@ def test_each_directory_builds_its_own_plan_with_its_own_options(tmp_path):
     with serving(tmp_path / "served") as url:
         for project in (a, b):
             make_tree(project / "tree", tmp_path / "served", url, hook=f"# {project.name}")
-        rc = Path(tf_refit("configure", *configure_flags("tree"), cwd=a, code=0).stdout.strip())
-        rc.with_name(".bazelrc.user").write_text("build --define=project=a\n")
-        assert ".bazelrc.user" not in tf_refit("configure", *configure_flags("tree"), cwd=b, code=0).stderr
-        assert built(tf_refit("build", cwd=a, code=0), tmp_path)["source_origin"] == str(a / "tree")
+        (a / ".bazelrc.user").write_text("build --define=project=a\n")
+        (tmp_path / ".bazelrc").write_text("build --no_such_option\n")
+        tf_refit("configure", *configure_flags("tree"), cwd=a, code=0)
+        rc = Path(tf_refit("configure", *configure_flags("tree"), cwd=b, code=0).stdout.strip())
+        assert "project=a" not in rc.read_text()
+        manifest = built(tf_refit("build", cwd=a, env={"HOME": tmp_path}, code=0), tmp_path)
+    assert (manifest["source_origin"], manifest["bazel_options"]) == (str(a / "tree"), ["--define=project=a"])
     assert "TFREFIT_COMPUTE" in tf_refit("build", env={"TFREFIT_COMPUTE": "8.6"}, cwd=a, code=2).stderr
 
 

@@ -1,13 +1,18 @@
 """Plans and stand-in wheels for pre-flight's own logic. tests/real/test_preflight.py has the real parts."""
 
 import zipfile
+from dataclasses import replace
 
 from packaging.version import Version
 
 from support import machines, plans
+from tfrefit.build.manifest import manifest_of
 from tfrefit.build.plan import Plan
+from tfrefit.core.documents import save_document
+from tfrefit.core.files import sha256_of, write_file
 from tfrefit.preflight.table import sources_for
 from tfrefit.source.model import Bazel, SourceTree
+from tfrefit.wheel.manifest import manifest_beside
 
 SOURCES = sources_for(Version("2.14.1"))
 
@@ -19,6 +24,14 @@ def made_up_plan(directory, snapshot=None, tag="v2.14.1", *, patches=True, **fie
     plan = Plan(recipe, source, Bazel(directory / "bazel", Version("6.5.0")), "toolchain", **fields)
     plan.workspace.mkdir(parents=True, exist_ok=True)
     return plan
+
+
+def finish(plan, content="wheel"):
+    """Leaves what a build of this plan would leave, with a text file for a wheel."""
+    write_file(wheel := plan.wheel_folder / "a.whl", content)
+    manifest = replace(manifest_of(plan), wheel_sha256=sha256_of(wheel), plan_digest=plan.digest)
+    save_document(manifest_beside(wheel), manifest)
+    return wheel
 
 
 def put(root, name, content=""):

@@ -70,7 +70,7 @@ def jobs_for(plan: Plan, asked: int | None) -> int:
 
 
 def new_log(plan: Plan, step: str) -> Path:
-    stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{step}-{plan.key}"
+    stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{step}-{plan.digest[:8]}"
     names = (Area.LOGS.path / f"{stem}{f'-{number}' if number else ''}.log" for number in itertools.count())
     return next(name for name in names if not name.exists())
 

@@ -25,7 +25,7 @@ PLAN_FORMAT = 2
 # The fields of a plan or its recipe that cannot change the wheel. Every other one is in the digest.
 WITHOUT_EFFECT = frozenset(
     {
-        "jobs", "out", "output_root", "remote_cache", "remote_executor", "startup_options",  # Where, how fast.
+        "jobs", "out", "output_root", "remote_cache", "remote_executor", "startup_options",  # How.
         "offline", "rules", "headers", "origins",  # Where inputs lie whose content is in the digest.
         "reasons", "warnings", "doubts", "verdict", "repeats", "format",  # What the user is told.
     }

@@ -26,7 +26,6 @@ case $1 in */cc1plus) ;; *) exec "$@" ;; esac
 @dataclass(frozen=True)
 class _Table:
     sources: str
-    harmless: str
     most_gib: int
     switches: dict[str, str]
     groups: tuple[tuple[str, ...], ...]

@@ -123,8 +123,9 @@ def edits_in(workspace: Path) -> list[str] | None:
     """The files that someone has changed, removed or added there. None without a sound seal."""
     if (stamps := load_cached(workspace.with_name(SEAL_NAME), dict[str, int])) is None:
         return None
-    names = (name for name, _ in entries(workspace, checkout=True))
-    added = [name for name in names if name not in stamps and not _GENERATED.fullmatch(name)]
+    sealed_at = workspace.with_name(SEAL_NAME).stat().st_ctime_ns
+    newer = (name for name, status in entries(workspace, checkout=True) if status.st_ctime_ns >= sealed_at)
+    added = [name for name in newer if name not in stamps and not _GENERATED.fullmatch(name)]
     return [*changed_files(workspace, stamps), *added]
 
 
@@ -158,9 +159,7 @@ def _discard_edited_repositories(plan: Plan) -> None:
     for repository, marker in list(_edited_repositories(plan)):
         marker.unlink()
         discard(repository)
-        warn(
-            f"{repository} was changed, and is fetched again. To change it, use a patch or --replace."
-        )
+        warn(f"{repository} was changed, and is fetched again. To change it, use a patch or --replace.")
 
 
 def was_edited(plan: Plan) -> bool:

@@ -16,6 +16,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from tfrefit.core.errors import Problem, RefitError, Refusal, nearest
 from tfrefit.core.files import MIB, read_text
 from tfrefit.core.request import Request, flag_of
+from tfrefit.core.secrets import MASK
 from tfrefit.core.versions import parse_capabilities, split_list
 
 CONFIG_FORMAT = 1
@@ -136,6 +137,8 @@ def _bazel_options(text: str) -> tuple[str, ...]:
     text = re.sub(r"(^|\s)-c\s+", r"\1--compilation_mode=", first + dashes + rest)
     if not text.startswith("--"):
         raise RefitError(f"{text!r} is not an option of `bazel build`.", "Write one like --copt=-O1.")
+    if f"={MASK}" in text:
+        raise RefitError(f"{text!r} holds a value that tf-refit has masked.", "Write the real value there.")
     options = (each.strip() for each in _ONE_OPTION.findall(text))
     return tuple(re.sub(r"^(--[^\s=]+)\s+", r"\1=", option) for option in options)
 

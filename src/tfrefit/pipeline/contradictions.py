@@ -11,7 +11,6 @@ from tfrefit.build.plan import USER_RC, Plan
 from tfrefit.core.console import warn
 from tfrefit.core.documents import fingerprint, to_json
 from tfrefit.core.errors import Problem, Refusal
-from tfrefit.core.secrets import redact
 from tfrefit.core.settings import PATHS_OR_NAMES, REPEATABLE, Settings, Stated, anchored, stated_settings
 from tfrefit.patching.catalogue import digest_of_cures
 from tfrefit.pipeline.user_rc import project_folder, rc_lines
@@ -40,7 +39,7 @@ def _mark(name: str, value: object, *, is_variable: bool | None = None) -> str:
     # The config file gives a relative path as it is in its own directory, and whole from anywhere else.
     if name in PATHS_OR_NAMES and isinstance(value, str) and os.path.exists(value):
         value = os.path.abspath(value)
-    return fingerprint(name, redact(to_json(anchored(name, value))), is_variable)
+    return fingerprint(name, to_json(anchored(name, value)), is_variable)
 
 
 def _items(stated: Stated) -> Iterator[tuple[object, tuple[str, str]]]:

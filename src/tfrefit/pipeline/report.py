@@ -75,9 +75,9 @@ def _plan_and_log(named: Path | None) -> tuple[Plan | None, Path | None]:
     """The log that was named, or else the newest of this directory's plans, and the plan that it is of."""
     stored = stored_plans()
     own = [each for each in stored if each.configured and each.configured.directory == os.getcwd()]
-    own_logs = (log for each in own for log in Area.LOGS.path.glob(f"*-{each.key}*.log"))
+    own_logs = (log for each in own for log in Area.LOGS.path.glob(f"*-{each.digest[:8]}*.log"))
     log = named or max(own_logs, key=os.path.getmtime, default=None)
-    of_log = [each for each in (*own, *stored) if log and each.key in log.name]
+    of_log = [each for each in (*own, *stored) if log and each.digest[:8] in log.name]
     return next((each.plan for each in (*of_log, *own)), None), log
 
 

@@ -24,7 +24,6 @@ from tfrefit.core.documents import (
 )
 from tfrefit.core.errors import RefitError
 from tfrefit.core.home import Area
-from tfrefit.core.secrets import redact
 from tfrefit.core.settings import Entry, Settings
 from tfrefit.pipeline.contradictions import Configured, record_of, require_agreement
 
@@ -67,7 +66,7 @@ def _own_file() -> Path:
 
 def _slot(entry: Entry, *, rehearse: bool) -> tuple[Path, StoredEntry]:
     """Each wheel of a batch has a file of its own, so that the jobs of an array never write the same one."""
-    digest = fingerprint(redact(to_json(entry.asked)))
+    digest = fingerprint(to_json(entry.asked))
     return _file_for(entry.config, entry.number, rehearse), StoredEntry(entry.config, entry.number, digest)
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from tfrefit.core.checks import Check, Status, failures
 from tfrefit.core.documents import load_document, save_document
 from tfrefit.core.errors import RefitError
-from tfrefit.core.files import sha256_of
 from tfrefit.core.home import Area
+from tfrefit.core.stamps import remembered_sha256
 from tfrefit.wheel.manifest import manifest_inside
 
 _WITHOUT_GPU = " (in a later run with no GPU)"
@@ -88,4 +88,4 @@ def save_record(wheel: Path, record: TestRecord) -> TestRecord:
 
 def load_record(wheel: Path) -> TestRecord | None:
     """The record that stands for these very bytes."""
-    return _stored(wheel, sha256_of(wheel))
+    return _stored(wheel, remembered_sha256(wheel))

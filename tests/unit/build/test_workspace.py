@@ -1,3 +1,4 @@
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -5,17 +6,18 @@ import pytest
 from packaging.version import Version
 
 from support import machines, plans
+from support.preflight import finish
 from tfrefit.build import workspace
 from tfrefit.build.environment import build_variables
 from tfrefit.build.manifest import manifest_of
 from tfrefit.build.plan import Plan
-from tfrefit.build.receipt import finished_wheel, save_receipt
+from tfrefit.build.receipt import finished_wheel, require_free_name
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import write_file
 from tfrefit.core.versions import parse_capabilities
 from tfrefit.source.model import Bazel, SourceTree
 from tfrefit.source.sealed import sealed
-from tfrefit.wheel.manifest import manifest_beside
+from tfrefit.upkeep import disk
 
 
 @pytest.fixture
@@ -65,46 +67,61 @@ def test_the_shells_tensorflow_variables_and_our_secrets_do_not_reach_bazel(plan
     assert [name for name, value in build_variables(plan).items() if value == "marked"] == ["HTTPS_PROXY"]
 
 
-def test_a_receipt_holds_only_for_its_plan_and_its_bytes(plan, tmp_path):
-    wheel = tmp_path / "a.whl"
-    write_file(wheel, "wheel")
-    write_file(manifest_beside(wheel), "manifest")
-    save_receipt(plan, wheel)
+def test_an_added_file_is_kept_aside_too_and_a_second_edit_leaves_the_first(plan):
+    for text in ("first", "second"):
+        workspace.prepare_to_build(plan)
+        write_file(plan.workspace / "a" / "new.cc", text)
+        assert workspace.was_edited(plan)
+    workspace.prepare_to_build(plan)
+    assert not workspace.was_edited(plan) and not (plan.workspace / "a" / "new.cc").exists()
+    assert {file.read_text() for file in plan.work.glob("changed*/a/new.cc")} == {"first", "second"}
+
+
+def test_a_dependency_that_was_edited_after_its_fetch_is_fetched_again(plan):
+    workspace.prepare_to_build(plan)
+    external = plan.output_base / "external"
+    for name in ("edited", "used"):
+        write_file(external / name / "a.h", "pinned")
+        write_file(external / f"@{name}.marker", "")
+    time.sleep(0.02)  # File times come in steps.
+    write_file(external / "used" / "__pycache__" / "a.pyc", "")
+    assert not workspace.was_edited(plan)
+    write_file(external / "edited" / "a.h", "mine")
+    assert workspace.was_edited(plan)
+    workspace.prepare_to_build(plan)
+    assert sorted(path.name for path in external.iterdir()) == ["@used.marker", "used"]
+
+
+def test_options_in_a_workspace_that_projects_share_stop_the_build_and_stay(plan):
+    workspace.configure_workspace(plan)
+    write_file(plan.workspace / ".bazelrc.user", "build --copt=-O0")
+    with pytest.raises(RefitError, match="Move it to the directory"):
+        workspace.prepare_to_build(plan)
+    assert (plan.workspace / ".bazelrc.user").read_text() == "build --copt=-O0"
+
+
+def test_a_wheel_is_finished_only_for_its_plan_and_its_bytes_and_outlives_clean(plan):
+    wheel = finish(plan)
+    disk.free(disk.chosen_areas(None, rebuildable=True))
     assert finished_wheel(replace(plan, jobs=3)) == wheel
     assert finished_wheel(for_another_gpu(plan)) is None
-    write_file(plan.workspace / ".bazelrc.user", "build --copt=-O1")
-    assert finished_wheel(plan) is None
-    (plan.workspace / ".bazelrc.user").unlink()
     write_file(wheel, "another wheel")
     assert finished_wheel(plan) is None
 
 
-class TestOwnOptions:
-    OPTIONS = "# mine\nbuild --copt=-O1 \\\n --copt=-include=header.h\ntest --test_output=all\n"
+def test_another_builds_wheel_of_the_same_name_in_out_stops_the_build_before_it_starts(plan, tmp_path):
+    plan = replace(plan, out=str(tmp_path))
+    finish(plan)
+    require_free_name(plan)
+    other = replace(plan, recipe=replace(plan.recipe, bazel_options=("--define=a=b",)))
+    with pytest.raises(RefitError, match="from another build"):
+        require_free_name(other)
+    assert replace(other, out=None).wheel_folder != replace(plan, out=None).wheel_folder
 
-    @pytest.fixture(autouse=True)
-    def written(self, plan):
-        workspace.configure_workspace(plan)
-        write_file(plan.workspace / ".bazelrc.user", self.OPTIONS)
 
-    def test_they_outlive_a_workspace_that_is_set_aside(self, plan):
-        write_file(plan.workspace / "a" / "kernel.cc", "my own edit")
-        workspace.prepare_to_build(plan)
-        assert (plan.workspace / ".bazelrc.user").read_text() == self.OPTIONS
-
-    def test_they_go_along_to_another_workspace_and_overwrite_nothing(self, plan):
-        other = replace(plan, toolchain_digest="another")
-        workspace.configure_workspace(other)
-        write_file(other.workspace / ".bazelrc.user", "build --older")
-        workspace.carry_own_options(plan, other)
-        assert other.own_options == plan.own_options != ()
-        assert (other.workspace / ".bazelrc.user.old").read_text() == "build --older"
-
-    def test_we_import_them_where_the_tree_does_not(self, plan):
-        workspace.prepare_to_build(plan)
-        assert (plan.workspace / workspace.RC_NAME).read_text().endswith("import %workspace%/.bazelrc.user\n")
-
-    def test_the_manifest_and_the_name_show_those_that_applied(self, plan):
-        manifest = manifest_of(plan)
-        assert manifest.flags[-1].split() == ["build", "--copt=-O1", "--copt=-include=header.h"]
-        assert manifest.variant == f"{plan.recipe.local_version}.o1"
+def test_the_manifest_keeps_a_toolkit_whose_path_begins_like_the_home(plan, home):
+    recipe = replace(plan.recipe, library_path=(f"{home}-sandbox/lib",))
+    flags = "\n".join(manifest_of(replace(plan, recipe=recipe)).flags)
+    assert (
+        f"{home}-sandbox/lib" in flags and f"{home}/" not in flags and "$TFREFIT_HOME/environments" in flags
+    )

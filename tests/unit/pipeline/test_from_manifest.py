@@ -17,7 +17,7 @@ from tfrefit.core.documents import to_json
 from tfrefit.core.errors import RefitError
 from tfrefit.core.request import Request
 from tfrefit.core.settings import load_settings
-from tfrefit.pipeline.configure import foresee
+from tfrefit.pipeline.configure import dry_run_recipe
 from tfrefit.pipeline.earlier import read_earlier, settings_for
 from tfrefit.wheel.differences import differences
 
@@ -41,7 +41,7 @@ def earlier_build(machine, tag="v2.14.1", **choices):
 
 def planned(manifest, machine, tmp_path, **flags):
     flags["snapshot"] = str(machines.save(machine, tmp_path))
-    return foresee(settings_for(manifest, flags, None))
+    return dry_run_recipe(settings_for(manifest, flags, None), None, manifest)
 
 
 @pytest.mark.parametrize("tag", ["v2.14.1", "v2.12.1"])

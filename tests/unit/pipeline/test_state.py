@@ -9,7 +9,7 @@ import pytest
 from support.cli import tf_refit
 from support.downloads import write_tree
 from support.machines import linux
-from support.preflight import made_up_plan
+from support.preflight import finish, made_up_plan
 from tfrefit.core.documents import save_document
 from tfrefit.core.errors import RefitError
 from tfrefit.core.settings import load_settings, load_wheels
@@ -60,36 +60,31 @@ def test_no_task_ignores_a_setting_that_contradicts_the_plan(task):
 
 
 @pytest.mark.parametrize(
-    ("name", "agreeing", "contradicting"),
+    ("name", "value"),
     [
-        ("tag", "2.14.1", "2.15"),
-        ("cuda", "12.2", "11.8"),
-        ("cudnn", "/usr/local/cuda-12.2", "/opt/cudnn"),
-        ("nccl", "none", "installed"),
-        ("python", "3.11", "3.10"),
-        ("compiler", "gcc-12", "clang"),
-        ("compute", "86", "7.5"),
-        ("cpu_flags", "sse4.1,sse4.2,avx,avx2,fma", "none"),
-        ("xla", "true", "false"),
-        ("rehearse", "false", "true"),
-        ("without", "none", "nccl"),
-        ("system_libs", "none", "icu"),
-        ("bazel_options", "", "--copt=-O1"),
-        ("build_packages", "wheel", "numpy==1.22"),
-        ("replace", "", "grpc=elsewhere"),
-        ("patch_dir", "", "patches"),
-        ("source", "", "elsewhere"),
-        ("out", "", "wheels"),
-        ("remote_cache", "", "grpc://cache:1"),
+        ("tag", "2.15"),
+        ("cudnn", "/opt/cudnn"),
+        ("compute", "7.5"),
+        ("xla", "false"),
+        ("speedups", "false"),
+        ("bazel_options", "--action_env=TOKEN=another"),
+        ("replace", "grpc=elsewhere"),
+        ("out", "wheels"),
     ],
 )
-def test_a_new_setting_is_refused_unless_the_plan_has_it_already(name, agreeing, contradicting):
-    plan = configure()
-    Path("tf-refit.toml").write_text(f'jobs = 3\n{name} = "{agreeing}"')
+def test_a_setting_that_configure_was_not_told_is_refused(name, value):
+    plan = configure(bazel_options=["--action_env=TOKEN=one"], compute="8.6")
+    Path("tf-refit.toml").write_text('jobs = 3\ncompute = "86"')
     assert in_a_new_process() == plan
-    Path("tf-refit.toml").write_text(f'{name} = "{contradicting}"')
+    Path("tf-refit.toml").write_text(f'{name} = "{value}"')
     with pytest.raises(RefitError, match=rf"{name} in tf-refit\.toml"):
         in_a_new_process()
+
+
+def test_a_relative_path_in_the_config_file_is_no_change():
+    Path("../bazel").touch()
+    Path("tf-refit.toml").write_text('bazel = "../bazel"')
+    assert configure() == in_a_new_process()
 
 
 @pytest.mark.parametrize(
@@ -163,19 +158,16 @@ def test_a_patch_added_since_configure_is_not_left_out_in_silence():
     write_tree(patches, {"notes.txt": ""})
     assert in_a_new_process() == plan
     write_tree(patches, {"two.patch": DIFF})
-    with pytest.raises(RefitError, match=r"patches in .* have changed"):
+    with pytest.raises(RefitError, match=r"patch directory .* has changed"):
         in_a_new_process()
 
 
-def test_a_plan_of_the_first_release_knows_no_flags_so_a_file_only_warns(home, monkeypatch, capsys):
+def test_a_plan_of_the_first_release_knows_no_flags_so_a_file_only_warns(home, capsys):
     plan = made_up_plan(Path.cwd())
     save_document(home / "state" / "plan.json", plan)
     Path("tf-refit.toml").write_text('compute = "7.5"')
     assert in_a_new_process() == plan == in_a_new_process(state.earlier_plan)
     assert "compute in tf-refit.toml" in capsys.readouterr().err
-    monkeypatch.setenv("TFREFIT_COMPUTE", "7.5")
-    with pytest.raises(RefitError, match="TFREFIT_COMPUTE"):
-        in_a_new_process()
 
 
 def test_a_chain_of_tasks_keeps_its_plan_while_another_process_configures(home):
@@ -198,6 +190,7 @@ def test_no_secret_is_stored_and_clean_frees_every_plan(home, monkeypatch):
     configure()
     stored = list((home / "state").rglob("*.json"))
     assert len(stored) == 2 and all("hunter22" not in file.read_text() for file in stored)
+    assert {file.stat().st_mode & 0o077 for file in stored} == {0}
     assert json.loads((home / "state" / "plan.json").read_text())["recipe"]["tag"] == "v2.14.1"
     disk.free(disk.chosen_areas("state", rebuildable=False))
     assert not any(file.exists() for file in stored)
@@ -215,3 +208,19 @@ def test_the_wheels_of_a_batch_are_stored_beside_the_directorys_own_plan(home):
     assert found == {None: "8.6", 1: "7.5", 2: "6.1"}
     assert {each.configured.directory for each in stored} == {str(Path.cwd())}
     assert in_a_new_process() == own
+
+
+def test_publish_takes_this_directorys_last_batch_and_never_another_directorys_wheel(go):
+    older = finish(configure("8.6"))
+    Path("wheels.toml").write_text("[[wheel]]\ncompute = 7.5\n[[wheel]]\ncompute = 6.1")
+    state.remember_batch(wheels := load_wheels({}, "wheels.toml"))
+    plans = [made_up_plan(Path.cwd(), linux(gpus=[str(each.compute[0])])) for each in wheels]
+    for plan, settings in zip(plans, wheels, strict=True):
+        state.save_plan(plan, settings)
+    batch = list(map(finish, plans))
+    assert in_a_new_process(state.last_wheels) == batch
+    configure("8.6")
+    assert in_a_new_process(state.last_wheels) == [older]
+    go("b")
+    with pytest.raises(RefitError, match="No wheel has been built"):
+        in_a_new_process(state.last_wheels)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -96,3 +98,16 @@ def test_a_guess_lies_between_what_was_seen_and_what_is_usual(measured):
 )
 def test_an_estimate_is_rounded(seconds, text):
     assert clock(seconds) == text
+
+
+@pytest.mark.parametrize("says_so", [True, False])
+def test_a_tools_compile_is_not_taken_for_its_namesakes(tmp_path, says_so):
+    own = SMALL[0]
+    tools = replace(own, output=own.output.replace("k8-opt", "k8-opt-exec-50AE0418"))
+    tracker = Tracker([own, tools], {}, tmp_path, 1)
+    tracker.note(begins(own).replace(".c'", ".c [for tool]'") if says_so else begins(own), 0)
+    if not says_so:
+        tracker.note(f"  gcc -c {own.source} -o {tools.output})", 0)
+    put(tmp_path, tools.output, "object")
+    tracker.look(1)
+    assert (tracker.running, tracker.is_done(tools), tracker.is_done(own)) == ({}, True, False)

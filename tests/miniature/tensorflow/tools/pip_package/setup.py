@@ -2,4 +2,5 @@
 
 from setuptools import setup
 
-setup(name="tfrefit_miniature", version="1", install_requires=["six"])
+# From 2.12 the real file nests a list too.
+setup(name="tfrefit_miniature", version="1", install_requires=["six", []])
