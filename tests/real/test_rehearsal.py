@@ -15,6 +15,7 @@ from sandbox import parts
 from support.cli import CHECKOUT
 from support.rehearsal import architectures, rehearsal_flags
 from tfrefit.core.files import sha256_of
+from tfrefit.wheel.inspection import inspect_wheel
 
 UV = Path(sys.executable).with_name("uv")
 
@@ -74,31 +75,56 @@ def test_the_manifest_describes_the_wheel_and_hides_the_home(session):
     assert manifest["wheel_sha256"] == sha256_of(session.wheel)
     assert (manifest["cuda"], manifest["cudnn"][:3], manifest["rehearsal"]) == ("12.2", "8.9", True)
     assert str(session.home) not in text
+    assert manifest["glibc"] == str(inspect_wheel(session.wheel).needs.glibc)
 
 
 MAPPED = """
 import tfrefit_rehearsal as ours
+{}
+print("\\n".join(line.split(None, 5)[5].strip() for line in open("/proc/self/maps") if ".so" in line))
+"""
+# The real cuDNN loads its parts for this call, which needs no GPU.
+USE = """
 assert ours.library.loaded_cudnn_version() // 100 == 89
-print("\\n".join({line.split(None, 5)[5].strip() for line in open("/proc/self/maps") if ".so" in line}))
+assert ours.ctypes.CDLL("libcudnn.so.8").cudnnCnnInferVersionCheck() == 0
 """
 
 
 def test_the_installed_wheel_finds_its_cudnn_unless_the_user_names_another(session, tmp_path):
     python = installed(session.wheel, tmp_path / "env").with_name("python")
 
-    def mapped(*variables):
-        command = ["env", "-i", *variables, python, "-c", MAPPED]
+    def mapped(use, *variables):
+        command = ["env", "-i", *variables, python, "-c", MAPPED.format(use)]
         return set(map(Path, subprocess.check_output(command, text=True).splitlines()))
 
     ours = (parts.cuda() / "lib" / "libcudnn.so.8").resolve()
-    alone = mapped()
-    drawn = {file.name for file in alone if file.is_relative_to(parts.cuda().resolve())}
-    assert ours in alone and {"libcudnn_cnn_infer", "libcublas"} <= {name.partition(".")[0] for name in drawn}
-    assert [name for name in drawn if not name.startswith(("libcu", "libnv"))] == []
+    alone = mapped(USE)
+
+    def drawn(files):
+        return {file.name.partition(".")[0] for file in files if file.is_relative_to(parts.cuda().resolve())}
+
+    assert drawn(mapped("")) <= {"libcudart"}
+    assert ours in alone
+    assert drawn(alone) - {"libcudart"} == {"libcudnn", "libcudnn_ops_infer", "libcudnn_cnn_infer"}
     assert [file for file in alone if "stubs" in file.parts] == []
 
     other = Path(shutil.copy(ours, tmp_path / "libcudnn.so.8"))
-    assert {other, ours} & mapped(f"LD_LIBRARY_PATH={tmp_path}") == {other}
+    assert {other, ours} & mapped("ours.library.loaded_cudnn_version()", f"LD_LIBRARY_PATH={tmp_path}") == {
+        other
+    }
+
+
+@pytest.mark.slow
+def test_it_shares_a_process_with_pytorch_in_either_order(session, tmp_path):
+    """PyTorch 2.8 (7 GB) needs functions that the runtime of CUDA 12.2 lacks."""
+    python = installed(session.wheel, tmp_path / "env").with_name("python")
+    subprocess.run([UV, "pip", "install", "-q", "--no-cache", "--python", python, "torch==2.8.0"], check=True)
+    uses = (
+        "import tfrefit_rehearsal as ours; assert ours.library.loaded_cudnn_version() // 100 == 89",
+        "import torch; assert torch.version.cuda == '12.8' and torch.backends.cudnn.version() > 90000",
+    )
+    for order in (uses, uses[::-1]):
+        subprocess.run(["env", "-i", python, "-c", "\n".join(order)], check=True)
 
 
 def test_the_test_needs_no_help_and_names_the_files(session):

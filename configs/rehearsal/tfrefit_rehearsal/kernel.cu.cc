@@ -16,6 +16,9 @@ EXPORTED int compiled_cuda_version() { return CUDART_VERSION; }
 EXPORTED int compiled_cudnn_version() { return CUDNN_VERSION; }
 EXPORTED const char* error_text(int code) { return cudaGetErrorString(static_cast<cudaError_t>(code)); }
 
+// The loader searches the run path of the binary that asks, so this must not become a tail call.
+EXPORTED int open_library(const char* name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL) != nullptr; }
+
 // As in TensorFlow, cuDNN is opened by name when it is first needed. Returns 0 if it cannot be.
 EXPORTED int loaded_cudnn_version() {
   void* cudnn = dlopen("libcudnn.so." TF_CUDNN_VERSION, RTLD_NOW | RTLD_LOCAL);

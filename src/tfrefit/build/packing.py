@@ -22,7 +22,7 @@ from tfrefit.core.home import Area
 from tfrefit.core.process import stream
 from tfrefit.wheel.correction import rewrite_wheel
 from tfrefit.wheel.inspection import inspect_wheel
-from tfrefit.wheel.manifest import Manifest, manifest_beside
+from tfrefit.wheel.manifest import Manifest, manifest_beside, manifest_inside
 
 
 def _run_packer(plan: Plan, scratch: Path) -> Path:
@@ -94,6 +94,7 @@ def make_wheel(plan: Plan) -> Path:
         )
     manifest = manifest_of(plan)
     corrected = _correct(packed, manifest, scratch)
+    manifest = replace(manifest_inside(corrected) or manifest, requires=())  # Completed from the binaries.
 
     sha256 = sha256_of(corrected)
     if plan.repeats == sha256:

@@ -80,6 +80,8 @@ def _off_path(group: str, strays: dict[NeededLibrary, str], search: Search) -> O
         where = f"{', '.join(files)} are installed under {folders[0].rpartition('/nvidia/')[0]}/nvidia"
     if any(map(search.ignores_path, strays)):
         why = "where this Python does not look: it ignores PATH for these DLLs"
+    elif set(folders) & set(map(search.view.parent, search.needs.untrusted)):
+        why = "where the wheel does not look by itself, because another account can change what is there"
     elif not search.knows_path:
         return not_checked(group, f"{where}, but the snapshot does not give {search.variable}")
     elif is_pips:

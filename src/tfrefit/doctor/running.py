@@ -22,6 +22,7 @@ from tfrefit.doctor.model import Diagnosis, Finding, Remedy, Run
 from tfrefit.doctor.report import expects_import
 from tfrefit.explain.logs import explain_stream
 from tfrefit.machine.snapshot import Snapshot
+from tfrefit.wheel.run_paths import file_behind
 
 _TRACE = re.compile(r"find library=(\S+) |calling init: (.+)")
 # One small computation does not disprove these.
@@ -68,7 +69,7 @@ def _traced(scratch: Path) -> dict[str, str | None]:
         with trace.open(errors="replace") as lines:
             for sought, path in (match.groups() for match in map(_TRACE.search, lines) if match):
                 name = sought or os.path.basename(path)
-                loaded[name] = loaded.get(name) or (path and os.path.normpath(path))
+                loaded[name] = loaded.get(name) or (path and os.path.normpath(file_behind(path, scratch)))
     return loaded
 
 
@@ -77,6 +78,7 @@ def _wait(command: list[str | Path], scratch: Path, seconds: float) -> tuple[byt
         "LD_DEBUG": "libs",
         "LD_DEBUG_OUTPUT": str(scratch / "trace"),
         "PYTHONDONTWRITEBYTECODE": "1",
+        "TMPDIR": str(scratch),  # A wheel of ours makes its links there.
         "TF_CPP_MIN_LOG_LEVEL": "0",
         "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # Others may be using the GPU.
     }

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from packaging.version import Version
 
-from tfrefit.core.versions import within
+from tfrefit.core.versions import version_or_none, within
 from tfrefit.doctor.model import rules
 from tfrefit.machine import layouts, nvidia
 from tfrefit.machine.snapshot import Snapshot
@@ -109,22 +109,42 @@ class Search:
             return [*self._python_directory, self._system32, self.view.parent(self._system32)]
         return [*self._run_paths(library), *self._conda_libraries] if self._has_rpath else []
 
+    @cached_property
+    def _is_store_python(self) -> bool:
+        python = self.snapshot.python
+        return bool(python and "\\windowsapps\\" in self.view.key(python.path))
+
     def ignores_path(self, library: NeededLibrary) -> bool:
         """From 3.8, Python on Windows imports without PATH. What TensorFlow loads later still uses it,
         except under the Microsoft Store's Python."""
         python = self.snapshot.python
         if not self.view.windows or python is None:
             return False
-        is_from_store = "\\windowsapps\\" in self.view.key(python.path)
-        return is_from_store or (library.at_import and python.version >= _IGNORES_PATH_AT_IMPORT)
+        return self._is_store_python or (library.at_import and python.version >= _IGNORES_PATH_AT_IMPORT)
 
-    def _preloaded(self, file: str) -> str | None:
-        """A wheel of ours loads this by its path, before the system is asked, where it is installed."""
-        view = self.view
-        folders = (
-            folder for folder, name in map(view.split, self.needs.preloads) if name.lower() == file.lower()
-        )
-        own = view.find(folders, file)
+    def _built_with(self, file: str) -> str | None:
+        """The file that a wheel of ours was built with, where it is installed and can be trusted."""
+        usable = (self.view.split(path) for path in self.needs.preloads if path not in self.needs.untrusted)
+        return self.view.find((folder for folder, name in usable if name.lower() == file.lower()), file)
+
+    @cached_property
+    def _pip_folders(self) -> list[str]:
+        """Those of NVIDIA's packages that a wheel of ours prefers, as wheel/shipped/startup.py decides it."""
+        folders = []
+        for source in self.needs.pip_sources:
+            version = version_or_none(self.snapshot.packages.get(source.package, ""))
+            if not version or version.major != source.version.major:
+                continue
+            if version >= source.version or not self._built_with(source.library):
+                folders += [self.view.join(site, each) for site in self.sites for each in source.folders]
+        return folders
+
+    def _offered(self, library: NeededLibrary) -> str | None:
+        """What a wheel of ours gives for this name before the system is asked."""
+        view, file = self.view, library.file
+        if view.windows and self.needs.on_demand and not (library.at_import or self._is_store_python):
+            return None  # It only adds to the end of PATH.
+        own = view.find(self._pip_folders, file) or self._built_with(file)
         return own and view.find([*self.first, *self.listed, view.parent(own)], file)
 
     @cached_property
@@ -148,15 +168,23 @@ class Search:
         multiarch = f"lib/{self.snapshot.arch}-linux-gnu"
         return [*cached, f"/{multiarch}", f"/usr/{multiarch}", "/lib64", "/usr/lib64", "/lib", "/usr/lib"]
 
-    def _find(self, library: NeededLibrary, ahead: Sequence[str], run_paths: Sequence[str]) -> str | None:
+    def _find(
+        self,
+        library: NeededLibrary,
+        ahead: Sequence[str],
+        run_paths: Sequence[str],
+        *,
+        sees_offer: bool = True,
+    ) -> str | None:
         view, file = self.view, library.file
         if not view.folders_with(file):
             return None
         listed = [] if self.ignores_path(library) else self.listed
         return (
             self.forced(file)
-            or self._preloaded(file)
+            or (self._offered(library) if sees_offer else None)
             or view.find([*ahead, *self.first, *listed], file)
+            or (self._built_with(file) if view.windows else None)
             or view.find(
                 self._conda_libraries if view.windows else [*run_paths, *self._system_folders(file)], file
             )
@@ -175,7 +203,9 @@ class Search:
         site, is_pips, _ = view.realpath(own[0]).rpartition("-packages/nvidia/")
         if is_pips and sibling:
             own.append(f"{site}-packages/{pip_folder(sibling)}")
-        return self._find(library, (), own)
+        # One that a RUNPATH's binary took from LD_LIBRARY_PATH does not lie among the wheel's links.
+        is_apart = self.needs.on_demand and not self._has_rpath and own[0] in (*self.first, *self.listed)
+        return self._find(library, (), own, sees_offer=not is_apart)
 
     @cached_property
     def loaded(self) -> dict[str, str | None]:
@@ -193,8 +223,9 @@ class Search:
     def can_be_overtaken(self, path: str) -> bool:
         """Whether a directory put first on the search path would come before this file."""
         file = self.view.split(path)[1]
-        ahead = self.view.find(self._ahead(NeededLibrary(file, at_import=False)), file)
-        return not self.forced(file) and (bool(self._preloaded(file)) or ahead is None)
+        library = NeededLibrary(file, at_import=False)
+        ahead = self.view.find(self._ahead(library), file)
+        return not self.forced(file) and (bool(self._offered(library)) or ahead is None)
 
     def is_stub(self, path: str) -> bool:
         """Such a file is for linking. It answers for the real library and fails every call."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from tfrefit.releases import latest_versions
 from tfrefit.wheel.inspection import inspect_wheel
 from tfrefit.wheel.model import Needs
 from tfrefit.wheel.official import official_needs
+from tfrefit.wheel.shipped.startup import Trust
 
 _NAME_ONE = "Name one with --wheel FILE or --tensorflow VERSION"
 
@@ -41,6 +43,16 @@ def _official(version: Version, snapshot: Snapshot) -> Needs:
     return needs if needs and needs.arch == snapshot.arch else _without_cuda("tensorflow", version, snapshot)
 
 
+def _with_untrusted(needs: Needs, snapshot: Snapshot, *package: str) -> Needs:
+    """Asks the wheel's own code, since a snapshot does not say who owns a file."""
+    if not needs.on_demand:
+        return needs
+    python = [os.path.realpath(snapshot.python.path)] if snapshot.python else []
+    trust = Trust([*(os.path.join(folder, "__init__.py") for folder in package), *python])
+    refused = (path for path in needs.preloads if os.path.isfile(path) and not trust.allows(path))
+    return replace(needs, untrusted=tuple(refused))
+
+
 def _installed(snapshot: Snapshot, *, is_live: bool) -> Needs:
     installed = snapshot.tensorflow
     if installed is None:
@@ -51,7 +63,7 @@ def _installed(snapshot: Snapshot, *, is_live: bool) -> Needs:
             )
         raise RefitError("The snapshot records no installed TensorFlow.", f"{_NAME_ONE}.")
     if is_live:
-        return inspect_wheel(Path(installed.path)).needs
+        return _with_untrusted(inspect_wheel(Path(installed.path)).needs, snapshot, installed.path)
     # Its files are on the other machine, so only an official release can be known.
     version = version_or_none(installed.version)
     if version is None or version.local or (version.is_devrelease and version < latest_versions()[0]):
@@ -82,7 +94,8 @@ def needs_for(snapshot: Snapshot, wheel: str | None, tensorflow: str | None, *, 
     if wheel is not None and tensorflow is not None:
         raise RefitError("--wheel and --tensorflow each name a TensorFlow.", "Give one of them.")
     if wheel is not None:
-        return inspect_wheel(typed_path(wheel)).needs
+        needs = inspect_wheel(typed_path(wheel)).needs
+        return _with_untrusted(needs, snapshot) if is_live else needs
     if tensorflow is not None:
         return _official(parse_version(tensorflow, "TensorFlow"), snapshot)
     return _installed(snapshot, is_live=is_live)

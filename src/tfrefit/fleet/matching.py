@@ -24,6 +24,7 @@ from tfrefit.fleet.fit import (
 from tfrefit.plan.needs import needs_of_build
 from tfrefit.releases import version_of_tag
 from tfrefit.wheel.manifest import Manifest
+from tfrefit.wheel.preloads import with_search_of
 
 _USUAL_LEVEL = 2
 _LOWERED = {"o0": 0, "og": 1, "o1": 1}  # The marks in a variant.
@@ -83,7 +84,7 @@ def _match(manifest: Manifest, target: Target) -> Match:
         cpu_flags=manifest.cpu_flags,
         glibc=manifest.glibc,
     )
-    needs = replace(needs, preloads=manifest.preloaded_files)
+    needs = with_search_of(manifest, replace(needs, glibcxx=manifest.glibcxx))
     return Match(f"{name}=={version}", manifest, opinion_on(needs, target))
 
 

@@ -44,7 +44,7 @@ def clean_and_user_environments(
         "cuda": short(manifest.cuda),
         "xla": manifest.xla,
         "needed": needed,
-        "libraries": sorted({*needed, *built_for}),
+        "libraries": list(dict.fromkeys([*built_for, *needed])),  # Each after those that it imports.
         "toolkit": inspection.evidence.toolkit_path,
     }
     if manifest.cuda_data_dir:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import re
+import shutil
 import struct
 import zipfile
 from collections.abc import Iterator
@@ -109,6 +110,14 @@ def _entry(name: str, mode: int) -> zipfile.ZipInfo:
 
 def add_member(target: zipfile.ZipFile, name: str, content: bytes) -> None:
     target.writestr(_entry(name, 0o644), content, zipfile.ZIP_DEFLATED)
+
+
+def add_file(target: zipfile.ZipFile, name: str, file: Path) -> None:
+    """For a binary, which may be too large to hold in memory."""
+    entry = _entry(name, 0o755)
+    entry.compress_type, entry.file_size = zipfile.ZIP_DEFLATED, file.stat().st_size
+    with file.open("rb") as source, target.open(entry, "w") as member:
+        shutil.copyfileobj(source, member, MIB)
 
 
 def copy_member(target: zipfile.ZipFile, new_name: str, source: WheelArchive, name: str) -> None:

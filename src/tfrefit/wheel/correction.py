@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import MappingProxyType
 
 from packaging.version import Version
@@ -13,6 +14,7 @@ from packaging.version import Version
 from tfrefit.core.console import warn
 from tfrefit.core.documents import to_json
 from tfrefit.core.errors import Problem, RefitError, Refusal, nearest
+from tfrefit.core.files import make_directory
 from tfrefit.core.process import pasteable
 from tfrefit.core.request import Request, configure_command
 from tfrefit.core.versions import Capability, parse_capabilities, short
@@ -35,7 +37,9 @@ from tfrefit.wheel.evidence import cuda_version_in, cudnn_version_in
 from tfrefit.wheel.identity import with_local_version
 from tfrefit.wheel.inspection import Inspection, doubts_about_config, inspect_package
 from tfrefit.wheel.manifest import MANIFEST_NAME, Manifest
+from tfrefit.wheel.nvidia_packages import with_matching_extra
 from tfrefit.wheel.repack import repack
+from tfrefit.wheel.run_paths import compilers_libraries, with_own_run_paths
 from tfrefit.wheel.startup import startup_members
 
 
@@ -162,11 +166,24 @@ def rewrite_wheel(
     honest_platform: bool = False,
     manifest: Manifest | None = None,
 ) -> Path:
-    """The same for a build, which also names its wheel, and adds its manifest and what that has it load."""
-    with open_wheel(wheel) as archive:
-        inspection, _, replaced = _corrected(archive, values)
+    """The same for a build, which also names its wheel, and adds its manifest and its way to find CUDA."""
+    with open_wheel(wheel) as archive, ExitStack() as stack:
+        inspection, _, corrected = _corrected(archive, values)
+        replaced: dict[str, bytes | Path] = dict(corrected)
         if manifest:
-            replaced |= startup_members(archive, inspection.evidence, manifest)
+            evidence = inspection.evidence
+            manifest = replace(
+                manifest,
+                glibc=inspection.needs.glibc,
+                glibcxx=inspection.needs.glibcxx,
+                preloads=tuple(dict.fromkeys((*compilers_libraries(evidence), *manifest.preloaded_files))),
+                on_demand=True,
+            )
+            # The binaries are gigabytes, more than /tmp often holds.
+            scratch = stack.enter_context(TemporaryDirectory(dir=make_directory(out_dir)))
+            replaced |= with_own_run_paths(archive, evidence, Path(scratch))
+            replaced |= startup_members(archive, evidence, manifest)
+            replaced |= with_matching_extra(archive, inspection.needs.version, manifest)
             extra_metadata = {**extra_metadata, MANIFEST_NAME: to_json(manifest).encode()}
         version = with_local_version(inspection.needs.version, local_version) if local_version else None
         return repack(

@@ -45,6 +45,9 @@ _NOT_CAUSES = (
     "preloads",
     "cuda_data_dir",
     "plan_digest",
+    "glibc",
+    "glibcxx",
+    "on_demand",
 )
 _SINCE_FIRST_RELEASE = (
     "cures", "replaced", "system_libs", "without", "build_packages", "forced", "no_patches", "bazel_options",

@@ -31,6 +31,7 @@ from tfrefit.wheel.manifest import Manifest, read_manifest
 from tfrefit.wheel.model import Needs
 from tfrefit.wheel.official import official_needs
 from tfrefit.wheel.package import Package
+from tfrefit.wheel.preloads import with_search_of
 from tfrefit.wheel.record import differs_from_record
 
 
@@ -109,7 +110,8 @@ def _with_stated(needs: Needs, manifest: Manifest | None) -> Needs:
         return needs
     if stated.cudnn and needs.cudnn and needs.cudnn.release == (stated.cudnn.major,):
         needs = replace(needs, cudnn=series(stated.cudnn))
-    return replace(needs, cpu_flags=stated.cpu_flags, preloads=manifest.preloaded_files if manifest else ())
+    needs = replace(needs, cpu_flags=stated.cpu_flags)
+    return with_search_of(manifest, needs) if manifest else needs
 
 
 def inspect_package(package: Package) -> Inspection:

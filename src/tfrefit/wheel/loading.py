@@ -13,6 +13,7 @@ from tfrefit.wheel.binaries import Binary
 from tfrefit.wheel.evidence import Evidence
 from tfrefit.wheel.model import DRIVER, NeededLibrary
 from tfrefit.wheel.official import on_demand_names
+from tfrefit.wheel.shipped.startup import LINKS
 
 _OPENERS = ("libtensorflow_framework.so", "libtensorflow_cc.so")  # A monolithic build lacks the first.
 # Absolute; NVIDIA's wheels; the package, where people put links to those; a conda environment's lib.
@@ -71,7 +72,7 @@ def _searched_by(binary: Binary, evidence: Evidence) -> tuple[str, ...]:
         for path in each.run_paths:
             place = posixpath.normpath(path.replace("${ORIGIN}", origin).replace("$ORIGIN", origin))
             # Bazel leaves dozens of paths into its own output tree.
-            if _REAL_PLACE.fullmatch(place):
+            if _REAL_PLACE.fullmatch(place) and place != LINKS:
                 places.append(place)
     return tuple(dict.fromkeys(places))
 

@@ -77,6 +77,8 @@ class Manifest:
     speedups: tuple[str, ...] = ()  # Those of configs/speedups.toml with which it was compiled.
     plan_digest: str | None = None  # Only beside the wheel. It ties the wheel to the plan that gave it.
     chosen_cpu_flags: tuple[str, ...] | None = None  # If options of the user's added to `cpu_flags`.
+    glibcxx: Version | None = None
+    on_demand: bool = False  # The preloads are loaded only when TensorFlow asks, and from trusted places.
 
     @property
     def preloaded_files(self) -> tuple[str, ...]:

@@ -24,6 +24,16 @@ class NeededLibrary:
 
 
 @dataclass(frozen=True)
+class PipSource:
+    """NVIDIA's packages that a wheel of ours takes a part of CUDA from, if they are installed beside it."""
+
+    package: str  # The one whose version counts.
+    version: Version  # X.Y of the build. An older package serves only where the build's files are absent.
+    library: str  # The main file.
+    folders: tuple[str, ...]  # Relative to site-packages.
+
+
+@dataclass(frozen=True)
 class Needs:
     """Comes from a wheel's binaries, from the table of official releases, or from a recipe."""
 
@@ -43,11 +53,14 @@ class Needs:
     contradictions: tuple[str, ...] = ()  # Where build_info and the binaries disagree.
     # Linux: those of the binary that opens libraries by name. Absolute, or relative to site-packages.
     run_paths: tuple[str, ...] = ()
-    preloads: tuple[str, ...] = ()  # Loaded where they exist, unless the search path has the name.
+    preloads: tuple[str, ...] = ()  # Used where they exist, unless the search path has the name.
     # Only a wheel's own files show these.
     has_runpath: bool | None = field(default=None, compare=False)  # False: an RPATH, which comes first.
     requires: tuple[str, ...] | None = field(default=None, compare=False)  # Its Requires-Dist.
     judged_like: Version | None = None  # The newest known release, for one that is newer still.
+    on_demand: bool = False  # As in the manifest. Earlier wheels load all their preloads at the import.
+    pip_sources: tuple[PipSource, ...] = ()
+    untrusted: tuple[str, ...] = ()  # The preloads that another account can change on this machine.
 
     @property
     def project(self) -> str:

@@ -1,4 +1,4 @@
-"""Which installed files a wheel of ours loads as it is imported, and where its libdevice is."""
+"""Which installed files a wheel of ours offers to TensorFlow, and where its libdevice is."""
 
 from __future__ import annotations
 
@@ -6,14 +6,21 @@ import glob
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from graphlib import TopologicalSorter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tfrefit.core.data import load_table
 from tfrefit.machine.model import CudaToolkit, OperatingSystem
 from tfrefit.machine.nvidia import parse_library_file
+from tfrefit.wheel.manifest import Manifest
 from tfrefit.wheel.member import Malformed
-from tfrefit.wheel.model import DRIVER
+from tfrefit.wheel.model import Needs
+from tfrefit.wheel.nvidia_packages import pip_sources
+
+if TYPE_CHECKING:
+    from tfrefit.wheel.linkage import Linkage
 
 
 def _with_companions(library: str, cuda: CudaToolkit, system: OperatingSystem) -> Iterator[str]:
@@ -25,26 +32,39 @@ def _with_companions(library: str, cuda: CudaToolkit, system: OperatingSystem) -
         yield from sorted(glob.glob(os.path.join(glob.escape(folder), files)))
 
 
-def preloads_for(libraries: Iterable[str], cuda: CudaToolkit, system: OperatingSystem) -> tuple[str, ...]:
-    """The names of the system's libraries that they need; then their paths, each after those it imports."""
+def linkage_of(path: str) -> Linkage | None:
+    """None where the file is absent or is no library."""
     from tfrefit.wheel.linkage import read_linkage  # Slow to import, and `configure` needs none of it.
 
+    with suppress(OSError, Malformed), open(path, "rb") as stream:
+        return read_linkage(stream)
+    return None
+
+
+def preloads_for(libraries: Iterable[str], cuda: CudaToolkit, system: OperatingSystem) -> tuple[str, ...]:
+    """Their paths and those of their companions, each after those that it imports."""
     paths: dict[str, str] = {}
-    imports: dict[str, list[str]] = {}
+    imports: dict[str, tuple[str, ...]] = {}
     # A stub would answer for the real library, and fail every call.
     real = (library for library in libraries if Path(library).parent.name != "stubs")
-    for path in (path for library in real for path in _with_companions(library, cuda, system)):
-        with suppress(OSError, Malformed), open(path, "rb") as stream:
-            linkage = read_linkage(stream)
-            # A library answers only to its own name, whichever link to it was opened.
-            name = (linkage.soname or os.path.basename(path)).lower()
-            own = os.path.join(os.path.dirname(path), linkage.soname) if linkage.soname else path
-            if name not in paths and os.path.isfile(own):
-                paths[name], imports[name] = own, list(linkage.imports)
+    files = ((path, path != each) for each in real for path in _with_companions(each, cuda, system))
+    for path, is_companion in files:
+        if linkage := linkage_of(path):
+            # A library is asked for by its soname, unless the table gives a bare name.
+            named = os.path.join(os.path.dirname(path), linkage.soname)
+            own = path if (is_companion and path.endswith(".so")) or not os.path.isfile(named) else named
+            if (name := os.path.basename(own).lower()) not in paths:
+                paths[name], imports[name] = own, linkage.imports
     order = TopologicalSorter({name: map(str.lower, needed) for name, needed in imports.items()})
-    others = {file for needed in imports.values() for file in needed if file.lower() not in paths}
-    names = sorted(others - {DRIVER[system]}) if system == "linux" else []
-    return (*names, *(paths[name] for name in order.static_order() if name in paths))
+    return tuple(paths[name] for name in order.static_order() if name in paths)
+
+
+def with_search_of(manifest: Manifest, needs: Needs) -> Needs:
+    """Adds the places where a wheel of ours looks by itself."""
+    sources = pip_sources(manifest) if manifest.on_demand else ()
+    return replace(
+        needs, preloads=manifest.preloaded_files, on_demand=manifest.on_demand, pip_sources=sources
+    )
 
 
 def data_dir_of(cuda: CudaToolkit) -> str | None:

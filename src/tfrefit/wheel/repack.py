@@ -14,7 +14,7 @@ from packaging.version import InvalidVersion, Version
 
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import atomic_file
-from tfrefit.wheel.archive import WheelArchive, add_member, copy_member
+from tfrefit.wheel.archive import WheelArchive, add_file, add_member, copy_member
 from tfrefit.wheel.record import SIGNATURES, Entry, entry_for, read_record, render_record
 
 _PORTABLE_TAG = re.compile(r"(?:many|musl)linux(?:1|2010|2014|_[0-9]+_[0-9]+)_")
@@ -61,7 +61,7 @@ def _entry(archive: WheelArchive, name: str, record: Mapping[str, Entry]) -> Ent
 def repack(
     archive: WheelArchive,
     out_dir: Path,
-    replaced: Mapping[str, bytes],
+    replaced: Mapping[str, bytes | Path],
     *,
     version: Version | None = None,
     extra_metadata: Mapping[str, bytes] = MappingProxyType({}),
@@ -79,7 +79,8 @@ def repack(
     contents = dict(replaced) | {f"{dist_info}/{file}": data for file, data in extra_metadata.items()}
     if version:
         line = f"Version: {version}".encode()
-        contents[metadata] = re.sub(rb"(?im)^Version:[^\r\n]*", line, archive.read(metadata), count=1)
+        text = given if isinstance(given := contents.get(metadata), bytes) else archive.read(metadata)
+        contents[metadata] = re.sub(rb"(?im)^Version:[^\r\n]*", line, text, count=1)
     if honest_platform:
         contents[wheel_file] = _honest_tags(archive.read(wheel_file))
 
@@ -90,9 +91,14 @@ def repack(
     with atomic_file(target) as draft, zipfile.ZipFile(draft, "w") as copy:
         for name in names:
             path = _renamed(archive.recorded_name(name), version)
-            if name in contents:
-                add_member(copy, path, contents[name])
-                entries.append((path, entry_for(io.BytesIO(contents[name]))))
+            content = contents.get(name)
+            if isinstance(content, bytes):
+                add_member(copy, path, content)
+                entries.append((path, entry_for(io.BytesIO(content))))
+            elif content:
+                add_file(copy, path, content)
+                with content.open("rb") as stream:
+                    entries.append((path, entry_for(stream)))
             else:
                 copy_member(copy, path, archive, name)
                 entries.append((path, _entry(archive, name, record)))

@@ -1,56 +1,26 @@
-"""Gives a wheel the code that loads its CUDA, without touching a binary.
-
-A run path would mean compressing gigabytes again, and would offer all else that a conda prefix holds.
-"""
+"""Gives a wheel the code that finds its CUDA, and tells that code what the build used."""
 
 from __future__ import annotations
 
 import ast
-import struct
+import os
 from codecs import BOM_UTF8
+from collections.abc import Iterator
+from dataclasses import asdict
 from itertools import takewhile
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from pprint import pformat
 
 from tfrefit.wheel.archive import WheelArchive
 from tfrefit.wheel.evidence import Evidence
 from tfrefit.wheel.manifest import Manifest
+from tfrefit.wheel.nvidia_packages import pip_data_dirs, pip_sources
+from tfrefit.wheel.preloads import linkage_of
+from tfrefit.wheel.run_paths import system_copy
 
 _SOURCE = Path(__file__).with_name("shipped") / "startup.py"
 _MODULE = "_tf_refit_startup"
 _IMPORT = f"from . import {_MODULE}\n".encode()
-_RUNTIME = "_tf_refit_runtime.elf"
-_CXX_RUNTIME = ("libstdc++.so.6", "libgcc_s.so.1")
-_MACHINES = {"x86_64": (62, 0), "aarch64": (183, 0), "ppc64le": (21, 2)}  # e_machine and e_flags.
-_NEEDED, _STRTAB, _SYMTAB, _STRSZ, _RPATH, _RUNPATH = 1, 5, 6, 10, 15, 29
-
-
-def _runtime_library(evidence: Evidence) -> bytes:
-    """A library with no code, which asks for the C++ runtime just as TensorFlow's own would have.
-
-    Asked for through ctypes, a conda Python gives its own, which is often too old for the wheel.
-    """
-    first = evidence.loaded[0]
-    search = ":".join(path for path in first.run_paths if path.startswith("/")) or "$ORIGIN"
-    strings, tags = b"\0", []
-    entries = [
-        *((_NEEDED, name) for name in _CXX_RUNTIME),
-        (_RUNPATH if first.has_runpath else _RPATH, search),
-    ]
-    for tag, text in entries:
-        tags.append((tag, len(strings)))
-        strings += text.encode() + b"\0"
-    symbols = 64 + 3 * 56
-    dynamic = symbols + 24
-    text_start = dynamic + 16 * (len(tags) + 4)
-    tags += [(_STRTAB, text_start), (_SYMTAB, symbols), (_STRSZ, len(strings)), (0, 0)]
-    machine, flags = _MACHINES[first.arch]
-    header = struct.pack("<7s9xHHI8xQ8xIHHH6x", b"\x7fELF\2\1\1", 3, machine, 1, 64, flags, 64, 56, 3)
-    # PT_LOAD, PT_DYNAMIC, and the PT_GNU_STACK without which the stack would become executable.
-    segments = [(1, 0, text_start + len(strings)), (2, dynamic, 16 * len(tags)), (0x6474E551, 0, 0)]
-    table = b"".join(
-        struct.pack("<II6Q", kind, 6, at, at, at, size, size, 1 << 16) for kind, at, size in segments
-    )
-    return header + table + bytes(24) + b"".join(struct.pack("<qQ", *tag) for tag in tags) + strings
 
 
 def _is_preamble(statement: ast.stmt) -> bool:
@@ -73,17 +43,34 @@ def _with_import(archive: WheelArchive, name: str) -> bytes:
     return b"".join([*lines[:end], _IMPORT, *lines[end:]])
 
 
+def _unreachable_imports(evidence: Evidence, manifest: Manifest) -> Iterator[str]:
+    """What is asked for by a binary that does not search the offered files, so it must be loaded first."""
+    if evidence.os == "windows":  # From 3.8, Python imports without PATH.
+        yield from (file for binary in evidence.loaded for file in binary.imports)
+        return
+    parts = [name for name in map(os.path.basename, manifest.preloads) if name.startswith("libcudnn_")]
+    for path in manifest.preloads:
+        name, linkage = os.path.basename(path), linkage_of(path)
+        # cuDNN opens its parts in the order in which they need each other.
+        if not linkage or name in parts:
+            continue
+        if not any(place.rstrip("/.") in ("$ORIGIN", "${ORIGIN}") for place in linkage.run_paths):
+            wanted = (*linkage.imports, *parts) if name.startswith("libcudnn.") else linkage.imports
+            yield from (file for file in wanted if not system_copy(file, manifest.arch))
+
+
 def startup_members(archive: WheelArchive, evidence: Evidence, manifest: Manifest) -> dict[str, bytes]:
     """They go into the package that holds the code, which from 1.15 to 2.1 is tensorflow_core."""
     package = archive.build_info_name().partition("/")[0]
-    libraries, members = list(manifest.preloads), {}
-    if set(_CXX_RUNTIME) & set(libraries) and evidence.loaded and evidence.loaded[0].arch in _MACHINES:
-        libraries.insert(0, f"./{_RUNTIME}")
-        members[f"{package}/{_RUNTIME}"] = _runtime_library(evidence)
-    # XLA_FLAGS reaches every child process, so it is set only where the binaries do not know the way.
-    is_known = Path(manifest.cuda_data_dir or "") == Path(evidence.toolkit_path)
-    data_dir = None if is_known else manifest.cuda_data_dir
-    listed = "".join(f"    {library!a},\n" for library in libraries)
-    code = f"{_SOURCE.read_text(encoding='utf-8')}\n\nstart([\n{listed}], {data_dir!a})\n"
+    unreachable = set(map(str.lower, _unreachable_imports(evidence, manifest)))
+    names = (PureWindowsPath(path).name for path in manifest.preloads)
+    arguments = {
+        "libraries": list(manifest.preloads),
+        "at_once": [name for name in names if name.lower() in unreachable],
+        "pip_sources": [asdict(each) | {"version": each.version.release} for each in pip_sources(manifest)],
+        "data_dirs": list(filter(None, (manifest.cuda_data_dir, *pip_data_dirs(manifest)))),
+        "compiled_in": evidence.toolkit_path,
+    }
+    code = f"{_SOURCE.read_text(encoding='utf-8')}\n\nstart(**{pformat(arguments, width=110)})\n"
     entry = f"{package}/__init__.py"
-    return members | {f"{package}/{_MODULE}.py": code.encode(), entry: _with_import(archive, entry)}
+    return {f"{package}/{_MODULE}.py": code.encode(), entry: _with_import(archive, entry)}

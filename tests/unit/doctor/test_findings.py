@@ -3,11 +3,16 @@ from dataclasses import replace
 import pytest
 from packaging.version import Version
 
+from support.indexes import manifest_json
 from support.machines import add_cuda, add_cudnn, add_to_path, as_snapshot, linux, remove, windows
+from tfrefit.core.documents import parse_document
 from tfrefit.doctor import fit
 from tfrefit.doctor.diagnosis import diagnose
+from tfrefit.doctor.search import Search
 from tfrefit.machine.resolve import resolve
+from tfrefit.wheel.manifest import Manifest
 from tfrefit.wheel.official import official_needs
+from tfrefit.wheel.preloads import with_search_of
 
 CUDA_118 = {"cuda": "11.8", "cudnn": "8.7.0"}
 
@@ -234,3 +239,20 @@ def test_a_wheel_of_ours_finds_what_it_was_built_with_unless_the_path_has_anothe
     add_cudnn(snapshot, "8.2.0", "/old")
     add_to_path(snapshot, "LD_LIBRARY_PATH", "/old/lib64")
     assert kinds(snapshot, "2.15.0", preloads=files) == ["shadowed"]
+
+
+@pytest.mark.parametrize(("version", "is_taken"), [("12.8.90", True), ("12.1.105", False)])
+def test_a_wheel_of_ours_takes_pips_runtime_unless_that_is_older(version, is_taken):
+    snapshot, site = linux(on_path=False), "/env/lib/python3.11/site-packages"
+    files = tuple(path for path in snapshot["files"] if "/lib64/libcu" in path)
+    snapshot["files"][pips := f"{site}/nvidia/cuda_runtime/lib/libcudart.so.12"] = None
+    snapshot["packages"] = {"nvidia-cuda-runtime-cu12": version}
+    snapshot["python"]["site_packages"] = site
+
+    def runtime(**fields):
+        manifest = parse_document(manifest_json(preloads=files, **fields).decode(), Manifest, "", "")
+        needs = with_search_of(manifest, official_needs(Version("2.15.0"), "linux"))
+        return Search(as_snapshot(snapshot), needs).loaded["libcudart.so.12"]
+
+    assert (runtime(on_demand=True) == pips) is is_taken
+    assert runtime() in files  # Earlier wheels loaded their own first.

@@ -65,8 +65,19 @@ def import_package(name: str) -> str:
     return "{} on Python {}.{}".format(name, *sys.version_info[:2])
 
 
-def file_behind(name: str) -> "Optional[str]":
-    """The file that answers a request for this name, which is how TensorFlow asks."""
+def ask_for(package: "Any", name: str) -> None:
+    """Has the package's own binary open a library, since the loader's search depends on who asks."""
+    try:
+        if hasattr(package, "load_op_library"):
+            package.load_op_library(name)
+        else:
+            package.library.open_library(name.encode())
+    except Exception:  # The caller sees what was loaded.
+        pass
+
+
+def file_behind(package: "Any", name: str) -> "Optional[str]":
+    """The file that answers TensorFlow's request for this name."""
     if sys.platform == "win32":
         kernel, text = ctypes.WinDLL("kernel32"), ctypes.create_unicode_buffer(32768)
         kernel.LoadLibraryW.restype = ctypes.c_void_p  # From 3.8, CDLL would not search PATH.
@@ -76,6 +87,7 @@ def file_behind(name: str) -> "Optional[str]":
             if module and kernel.GetModuleFileNameW(ctypes.c_void_p(module), text, len(text))
             else None
         )
+    ask_for(package, name)
     try:
         handle = ctypes.c_void_p(ctypes.CDLL(name)._handle)
     except OSError:
@@ -90,8 +102,8 @@ def require_same(found: "Optional[str]", built_for: "Optional[str]") -> None:
         raise ValueError("{} is installed, and the wheel takes {}".format(built_for, found or "none"))
 
 
-def libraries(options: "Dict[str, Any]") -> str:
-    found = [(name, file_behind(name)) for name in options["libraries"]]
+def libraries(package: "Any", options: "Dict[str, Any]") -> str:
+    found = [(name, file_behind(package, name)) for name in options["libraries"]]
     for name, path in found:
         require_same(path, options["built_for"].get(name))
     text = "\n".join(os.path.realpath(path) if path else name + " was not found" for name, path in found)
@@ -172,7 +184,7 @@ def main(name: str, options: "Dict[str, Any]") -> None:
     if not check("import", partial(import_package, name)):
         return
     if options.get("libraries"):
-        check("CUDA libraries", partial(libraries, options))
+        check("CUDA libraries", partial(libraries, sys.modules[name], options))
         check("libdevice", partial(libdevice, options))
     if options["rehearsal"]:
         check_rehearsal(sys.modules[name], options)
