@@ -63,16 +63,20 @@ def wine(tmp_path_factory):
 
 
 LOADED = """
-import ctypes, stand_in
+import ctypes, os, sys
+os.environ["USERPROFILE"] = sys.argv[1]
+import stand_in
 kernel, path = ctypes.WinDLL("kernel32"), ctypes.create_unicode_buffer(999)
+assert not kernel.GetModuleHandleW("cudnn64_8.dll")
 kernel.LoadLibraryW.restype = ctypes.c_void_p
 for name in ("cudnn64_8.dll", "cudnn_ops_infer64_8.dll"):
-    kernel.GetModuleFileNameW(ctypes.c_void_p(kernel.LoadLibraryW(name)), path, 999)
-    print(path.value)
+    module = kernel.LoadLibraryW(name)
+    kernel.GetModuleFileNameW(ctypes.c_void_p(module), path, 999)
+    print(path.value if module else "none")
 """
 
 
-def test_a_wheel_of_ours_loads_its_dlls_unless_path_has_others(wine, tmp_path):
+def test_a_wheel_of_ours_finds_its_dlls_unless_path_has_others(wine, tmp_path):
     """Copies of a real DLL stand in for cuDNN's."""
     for name in ("built for/cudnn64_8.dll", "built for/cudnn_ops_infer64_8.dll", "theirs/cudnn64_8.dll"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -86,11 +90,14 @@ def test_a_wheel_of_ours_loads_its_dlls_unless_path_has_others(wine, tmp_path):
     packed = write_wheel(tmp_path, files, package="stand_in", tag="py3-none-win_amd64")
     zipfile.ZipFile(rewrite_wheel(packed, tmp_path / "out", manifest=manifest)).extractall(tmp_path / "site")
 
-    def loaded(*path):
+    def loaded(*path, profile=tmp_path):
         site = {"PYTHONPATH": windows_path(tmp_path / "site")}
-        return wine.run(wine.python, "-c", LOADED, path=path, env=site).stdout.splitlines()
+        return wine.run(
+            wine.python, "-c", LOADED, windows_path(profile), path=path, env=site
+        ).stdout.splitlines()
 
     assert loaded() == list(preloads)
+    assert loaded(profile=tmp_path / "theirs")[-2:] == ["none", "none"]
     theirs = windows_path(tmp_path / "theirs")
     assert loaded(theirs) == [f"{theirs}\\cudnn64_8.dll", preloads[1]]
 

@@ -48,7 +48,8 @@ def windows_packages(python, *requirements, dependencies=True):
 
 def _dependencies():
     requirements = tomli.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
-    return windows_packages("3.11", *requirements)
+    # pip judges a marker by the machine that it runs on, whatever --platform says.
+    return windows_packages("3.11", *(each for each in requirements if "'linux'" not in each))
 
 
 class Wine:

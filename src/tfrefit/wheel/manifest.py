@@ -66,7 +66,7 @@ class Manifest:
     wheel_sha256: str | None = None
     requires: tuple[str, ...] = ()  # The wheel's Requires-Dist, filled in when it is read from the wheel.
     format: int = 1
-    preloads: tuple[str, ...] = ()  # Loaded at import, in order: the system's by name, NVIDIA's by path.
+    preloads: tuple[str, ...] = ()  # NVIDIA's by path, in order. Earlier wheels also name the system's.
     cuda_data_dir: str | None = None  # Holds nvvm/libdevice.
     bazel_options: tuple[str, ...] = ()  # The user's.
     own_options: tuple[str, ...] = ()  # The lines of .bazelrc.user, before they joined `bazel_options`.

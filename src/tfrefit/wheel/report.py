@@ -20,7 +20,7 @@ _WIDEST = 64  # Longer values are compilers' paths, whose end tells most. --json
 
 def inspection_document(inspection: Inspection) -> dict[str, object]:
     needs = to_plain(inspection.needs)
-    del needs["contradictions"]
+    del needs["contradictions"], needs["untrusted"]
     return {
         "format": REPORT_FORMAT,
         "package": inspection.package,

@@ -43,7 +43,10 @@ class Trust:
         """Whether no other account can change what this existing path leads to."""
         if path not in self.verdicts:
             judge = self.is_in_own_folder if sys.platform == "win32" else self.is_protected
-            self.verdicts[path] = judge(path)
+            try:
+                self.verdicts[path] = judge(path)
+            except OSError:
+                return False
         return self.verdicts[path]
 
     def is_in_own_folder(self, path: str) -> bool:
@@ -95,7 +98,7 @@ def has_acl(path: str) -> bool:
 
 def is_whole(path: str) -> bool:
     """Linux maps a library that was cut short, and kills the process when it reads past the end."""
-    if sys.platform == "win32":
+    if sys.platform == "win32" or not os.path.isfile(path):
         return os.path.isfile(path)
     try:
         with open(path, "rb") as file:
