@@ -40,10 +40,12 @@ def test_the_official_wheel_passes_on_the_cpu_and_does_not_claim_a_gpu():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("release", ["2.20.0", "2.22.1"])
-def test_the_newest_releases_pass_with_todays_packages(release):
+@pytest.mark.parametrize(
+    ("release", "platform"), [("2.20.0", "manylinux2014_x86_64"), ("2.22.1", "manylinux_2_27_x86_64")]
+)
+def test_the_newest_releases_pass_with_todays_packages(release, platform):
     python = conda_env("python-3.13", "python=3.13", size="0.2 GB") / "bin" / "python"
-    checks = checks_of(pypi_wheel(f"tensorflow=={release}", "manylinux_2_27_x86_64", "3.13"), 0, python)
+    checks = checks_of(pypi_wheel(f"tensorflow=={release}", platform, "3.13"), 0, python)
     for name in ("import", "matmul on CPU:0", "convolution on CPU:0", "gradient on CPU:0", "XLA on CPU:0"):
         assert checks[name]["status"] == "passed"
 
@@ -71,9 +73,8 @@ def test_packed_as_ours_it_loads_each_library_when_tensorflow_asks(tmp_path):
         source = os.devnull if file in files else CHECKOUT / "tests/support/driver.c"
         options = ["-shared", "-fPIC", f"-Wl,-soname,{file.name}", "-Wl,-rpath,$ORIGIN"]
         subprocess.run(["gcc", *options, "-x", "c", source, "-o", file], check=True)
-    manifest = parse_document(
-        manifest_json("11.8", preloads=tuple(map(str, files))).decode(), Manifest, "", ""
-    )
+    text = manifest_json("11.8", compute="3.5,5.0,6.0,7.0,7.5,8.0", preloads=tuple(map(str, files)))
+    manifest = parse_document(text.decode(), Manifest, "", "")
     wheel = rewrite_wheel(parts.official_wheel(), tmp_path / "out", manifest=manifest)
     checks = checks_of(wheel, code=0)
     assert checks["clean environment"]["status"] == checks["CUDA libraries"]["status"] == "passed"

@@ -210,6 +210,18 @@ def test_what_a_library_without_a_run_path_needs_is_loaded_for_it(builder):
     assert from_folder(builder.run(wheel), builder.lib) == CUDA | CUDNN
 
 
+def test_what_a_library_takes_from_a_neighbouring_folder_is_offered_too(builder):
+    """NVIDIA's pip packages each have their own."""
+    linker = library(builder.root / "nvjitlink" / "libnvJitLink.so.12")
+    library(builder.lib / "libcudart.so.12", linker, "-Wl,-rpath,$ORIGIN:$ORIGIN/../nvjitlink")
+    assert builder.run(builder.wheel())[linker.name] == str(linker.parent)
+
+
+def test_a_library_that_is_named_by_its_bare_link_brings_its_companions(builder):
+    (link := builder.lib / "libcudnn.so").symlink_to("libcudnn.so.8")
+    assert set(map(os.path.basename, preloads_for([str(link)], builder.cuda, "linux"))) == CUDNN
+
+
 def test_cudnn_finds_nvrtc_by_its_bare_name(builder):
     (builder.lib / "libnvrtc.so").symlink_to(library(builder.lib / "libnvrtc.so.12").name)
     code = f'{IMPORT}assert stand_in.library.open_library(b"libnvrtc.so"){MAPPED}'

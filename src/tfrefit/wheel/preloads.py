@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -22,14 +23,20 @@ from tfrefit.wheel.nvidia_packages import pip_sources
 if TYPE_CHECKING:
     from tfrefit.wheel.linkage import Linkage
 
+_NVIDIAS = re.compile(r"lib(?!cuda\.|nvidia-)(?:cu|nv|nccl|myelin)")  # The driver's belong to the machine.
 
-def _with_companions(library: str, cuda: CudaToolkit, system: OperatingSystem) -> Iterator[str]:
-    yield library
+
+def _companions(library: str, linkage: Linkage, cuda: CudaToolkit, system: OperatingSystem) -> Iterator[str]:
+    """NVIDIA's files that it imports or opens, from its own folder or its run path."""
     folder, file = os.path.split(library)
+    relative = (place.replace("${ORIGIN}", "$ORIGIN") for place in linkage.run_paths if "ORIGIN" in place)
+    places = [folder, *(os.path.normpath(place.replace("$ORIGIN", folder)) for place in relative)]
     name, suffix = parse_library_file(file) or ("", "")
-    for pattern in load_table("companions", dict[str, dict[str, list[str]]])[system].get(name, ()):
-        files = pattern.format(suffix=suffix, cuda=cuda.version.major)
-        yield from sorted(glob.glob(os.path.join(glob.escape(folder), files)))
+    opened = load_table("companions", dict[str, dict[str, list[str]]])[system].get(name, ())
+    patterns = [pattern.format(suffix=suffix, cuda=cuda.version.major) for pattern in opened]
+    for pattern in (*filter(_NVIDIAS.match, linkage.imports), *patterns):
+        for place in places:
+            yield from sorted(glob.glob(os.path.join(glob.escape(place), pattern)))
 
 
 def linkage_of(path: str) -> Linkage | None:
@@ -45,16 +52,17 @@ def preloads_for(libraries: Iterable[str], cuda: CudaToolkit, system: OperatingS
     """Their paths and those of their companions, each after those that it imports."""
     paths: dict[str, str] = {}
     imports: dict[str, tuple[str, ...]] = {}
-    # A stub would answer for the real library, and fail every call.
-    real = (library for library in libraries if Path(library).parent.name != "stubs")
-    files = ((path, path != each) for each in real for path in _with_companions(each, cuda, system))
-    for path, is_companion in files:
-        if linkage := linkage_of(path):
-            # A library is asked for by its soname, unless the table gives a bare name.
-            named = os.path.join(os.path.dirname(path), linkage.soname)
-            own = path if (is_companion and path.endswith(".so")) or not os.path.isfile(named) else named
-            if (name := os.path.basename(own).lower()) not in paths:
-                paths[name], imports[name] = own, linkage.imports
+    queue = [(library, False) for library in libraries]
+    for path, is_companion in queue:
+        # A stub would answer for the real library, and fail every call.
+        if Path(path).parent.name == "stubs" or not (linkage := linkage_of(path)):
+            continue
+        # A library is asked for by its soname, unless the table gives a bare name.
+        named = os.path.join(os.path.dirname(path), linkage.soname)
+        own = path if (is_companion and path.endswith(".so")) or not os.path.isfile(named) else named
+        if (name := os.path.basename(own).lower()) not in paths:
+            paths[name], imports[name] = own, linkage.imports
+            queue += [(other, True) for other in _companions(own, linkage, cuda, system)]
     order = TopologicalSorter({name: map(str.lower, needed) for name, needed in imports.items()})
     return tuple(paths[name] for name in order.static_order() if name in paths)
 
