@@ -1,22 +1,24 @@
-"""A wheel as a zip file: read within limits, and copied member by member without recompressing."""
+"""Reads a wheel as a zip file, within limits."""
 
 from __future__ import annotations
 
 import io
 import re
-import shutil
 import struct
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import GIB, MIB
 from tfrefit.core.zips import ZipKind, open_zip
-from tfrefit.wheel.member import Malformed, MemberReader, read_exactly
-from tfrefit.wheel.package import BUILD_INFO, FILE_COUNT_LIMIT, Package
+from tfrefit.wheel.package import BUILD_INFO, FILE_COUNT_LIMIT, Malformed, Package, read_exactly
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 WHEEL = ZipKind(
     "wheel",
@@ -29,7 +31,95 @@ _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _DATA_DIRECTORY = re.compile(r"\A[^/]+\.data/(?:purelib|platlib)/")
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f]|\A\Z")
 _UTF8 = 0x800  # A flag of a member.
-_EPOCH = (1980, 1, 1, 0, 0, 0)
+_BLOCK = MIB
+_INPUT = 64 * 1024
+_KEPT_BLOCKS = 8
+_CHECKPOINTS = 128
+
+
+class MemberReader(io.RawIOBase):
+    """Seeks in a member that may inflate to gigabytes, in a few megabytes of memory.
+
+    Deflate only runs forwards, so the first pass saves its state here and there to come back to.
+    Reading the last byte checks the member's CRC.
+    """
+
+    def __init__(self, archive: BinaryIO, start: int, info: zipfile.ZipInfo) -> None:
+        self._archive, self._info = archive, info
+        self._end = start + info.compress_size
+        self._stride = info.file_size // _BLOCK // _CHECKPOINTS + 1
+        self._position = 0
+        self._blocks: dict[int, bytes] = {}
+        self._next, self._offset, self._crc, self._inflater = 0, start, 0, zlib.decompressobj(-15)
+        self._checkpoints: dict[int, tuple[int, int, zlib._Decompress]] = {}
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._info.file_size)[whence]
+        return self._position
+
+    def readinto(self, buffer: WriteableBuffer) -> int:
+        if self._position >= self._info.file_size:
+            return 0
+        index, start = divmod(self._position, _BLOCK)
+        target = memoryview(buffer)
+        piece = memoryview(self._block(index))[start : start + len(target)]
+        target[: len(piece)] = piece
+        self._position += len(piece)
+        return len(piece)
+
+    def _block(self, index: int) -> bytes:
+        if index not in self._blocks:
+            nearest = max((saved for saved in self._checkpoints if saved <= index), default=0)
+            if not nearest <= self._next <= index:
+                self._offset, self._crc, inflater = self._checkpoints[nearest]
+                self._next, self._inflater = nearest, inflater.copy()
+            while self._next <= index:
+                self._advance()
+        return self._blocks[index]
+
+    def _advance(self) -> None:
+        if self._next % self._stride == 0 and self._info.file_size > _BLOCK:
+            self._checkpoints[self._next] = (self._offset, self._crc, self._inflater.copy())
+        left = self._info.file_size - self._next * _BLOCK
+        block = self._decode(min(left, _BLOCK))
+        self._crc = zlib.crc32(block, self._crc)
+        if len(block) < min(left, _BLOCK) or (left <= _BLOCK and self._decode(1)):
+            raise Malformed("its size is not the one that the zip directory gives")
+        if left <= _BLOCK and self._crc != self._info.CRC:
+            raise Malformed("its CRC is not the one that the zip directory gives")
+        self._blocks.pop(self._next, None)
+        self._blocks[self._next] = block
+        if len(self._blocks) > _KEPT_BLOCKS:
+            del self._blocks[next(iter(self._blocks))]
+        self._next += 1
+
+    def _stored(self, size: int) -> bytes:
+        self._archive.seek(self._offset)
+        data = self._archive.read(min(size, self._end - self._offset))
+        self._offset += len(data)
+        return data
+
+    def _decode(self, size: int) -> bytes:
+        if self._info.compress_type == zipfile.ZIP_STORED:
+            return self._stored(size)
+        pieces = []
+        while size and not self._inflater.eof:
+            data = self._inflater.unconsumed_tail or self._stored(_INPUT)
+            try:
+                piece = self._inflater.decompress(data, size)
+            except zlib.error as error:
+                raise Malformed("its compressed data does not inflate") from error
+            if not data and not piece:
+                break
+            pieces.append(piece)
+            size -= len(piece)
+        return b"".join(pieces)
 
 
 def _members(origin: Path, file: BinaryIO) -> dict[str, zipfile.ZipInfo]:
@@ -98,37 +188,3 @@ def open_wheel(path: Path) -> Iterator[WheelArchive]:
         raise RefitError(f"{path} {reason}.", "Give the path of a .whl file.")
     with path.open("rb", buffering=0) as file:
         yield WheelArchive(path, file)
-
-
-def _entry(name: str, mode: int) -> zipfile.ZipInfo:
-    """Neither the clock, the umask nor the host shows in it, so equal content gives equal bytes."""
-    entry = zipfile.ZipInfo(name, _EPOCH)
-    entry.create_system = 3
-    entry.external_attr = (0o100755 if mode & 0o100 else 0o100644) << 16
-    return entry
-
-
-def add_member(target: zipfile.ZipFile, name: str, content: bytes) -> None:
-    target.writestr(_entry(name, 0o644), content, zipfile.ZIP_DEFLATED)
-
-
-def add_file(target: zipfile.ZipFile, name: str, file: Path) -> None:
-    """For a binary, which may be too large to hold in memory."""
-    entry = _entry(name, 0o755)
-    entry.compress_type, entry.file_size = zipfile.ZIP_DEFLATED, file.stat().st_size
-    with file.open("rb") as source, target.open(entry, "w") as member:
-        shutil.copyfileobj(source, member, MIB)
-
-
-def copy_member(target: zipfile.ZipFile, new_name: str, source: WheelArchive, name: str) -> None:
-    """zipfile has no call for bytes that are already compressed, so this does what its `write` does."""
-    member = source.members[name]
-    entry = _entry(new_name, member.external_attr >> 16)
-    entry.compress_type, entry.CRC = member.compress_type, member.CRC
-    entry.compress_size, entry.file_size = member.compress_size, member.file_size
-    assert target.fp
-    entry.header_offset = target.fp.tell()
-    target.fp.write(entry.FileHeader())
-    target.fp.writelines(source.stored_bytes(name))
-    target.filelist.append(entry)
-    target.start_dir = target.fp.tell()

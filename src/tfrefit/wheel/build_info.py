@@ -11,8 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
-from tfrefit.wheel.member import Malformed
-from tfrefit.wheel.package import Package
+from tfrefit.wheel.package import Malformed, Package
 
 SIZE_LIMIT = 64 * 1024
 _DICTIONARY = "build_info"

@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from tfrefit.core.files import MIB
 from tfrefit.core.versions import Capability
-from tfrefit.wheel.member import Malformed, read_exactly
+from tfrefit.wheel.package import Malformed, read_exactly
 
 IMAGE_LIMIT = 1_000_000
 SECTION_NAMES = (".nv_fatbin", "__nv_relfatbin", ".nv_fatb", "__nv_rel")  # PE keeps 8 letters.

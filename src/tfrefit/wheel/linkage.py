@@ -16,7 +16,7 @@ from elftools.elf.elffile import ELFFile
 from tfrefit.core.files import MIB
 from tfrefit.machine.model import OperatingSystem
 from tfrefit.wheel.fatbin import SECTION_NAMES
-from tfrefit.wheel.member import Malformed
+from tfrefit.wheel.package import Malformed
 
 _TABLE_LIMIT = 4096  # Entries in any one table of an ELF file.
 _NAME_LIMIT = 4096

@@ -14,12 +14,23 @@ from typing import BinaryIO
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import MIB, human_size
 from tfrefit.core.home import typed_path
-from tfrefit.wheel.member import Malformed
 
 BUILD_INFO = "python/platform/build_info.py"
 FILE_COUNT_LIMIT = 100_000
 TEXT_LIMIT = 16 * MIB
 _BINARY = re.compile(r"\.(?:so(?:\.[0-9]+)*|pyd|dll)\Z", re.I)
+
+
+class Malformed(Exception):
+    """The bytes do not hold what their format promises. The text completes "FILE is damaged: ..."."""
+
+
+def read_exactly(stream: BinaryIO, offset: int, size: int, subject: str) -> bytes:
+    stream.seek(min(offset, 1 << 42))  # A wild offset is past the end, not an error of the OS.
+    data = stream.read(size)
+    if len(data) < size:
+        raise Malformed(f"it ends inside {subject}")
+    return data
 
 
 class Package(ABC):

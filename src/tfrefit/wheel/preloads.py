@@ -16,9 +16,9 @@ from tfrefit.core.data import load_table
 from tfrefit.machine.model import CudaToolkit, OperatingSystem
 from tfrefit.machine.nvidia import parse_library_file
 from tfrefit.wheel.manifest import Manifest
-from tfrefit.wheel.member import Malformed
 from tfrefit.wheel.model import Needs
 from tfrefit.wheel.nvidia_packages import pip_sources
+from tfrefit.wheel.package import Malformed
 
 if TYPE_CHECKING:
     from tfrefit.wheel.linkage import Linkage

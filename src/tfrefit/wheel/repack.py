@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import re
+import shutil
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,10 +14,11 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
 from tfrefit.core.errors import RefitError
-from tfrefit.core.files import atomic_file
-from tfrefit.wheel.archive import WheelArchive, add_file, add_member, copy_member
+from tfrefit.core.files import MIB, atomic_file
+from tfrefit.wheel.archive import WheelArchive
 from tfrefit.wheel.record import SIGNATURES, Entry, entry_for, read_record, render_record
 
+_EPOCH = (1980, 1, 1, 0, 0, 0)
 _PORTABLE_TAG = re.compile(r"(?:many|musl)linux(?:1|2010|2014|_[0-9]+_[0-9]+)_")
 
 
@@ -58,6 +60,40 @@ def _entry(archive: WheelArchive, name: str, record: Mapping[str, Entry]) -> Ent
         return entry_for(stream)
 
 
+def _zip_entry(name: str, mode: int) -> zipfile.ZipInfo:
+    """Neither the clock, the umask nor the host shows in it, so equal content gives equal bytes."""
+    entry = zipfile.ZipInfo(name, _EPOCH)
+    entry.create_system = 3
+    entry.external_attr = (0o100755 if mode & 0o100 else 0o100644) << 16
+    return entry
+
+
+def _add_member(target: zipfile.ZipFile, name: str, content: bytes) -> None:
+    target.writestr(_zip_entry(name, 0o644), content, zipfile.ZIP_DEFLATED)
+
+
+def _add_file(target: zipfile.ZipFile, name: str, file: Path) -> None:
+    """For a binary, which may be too large to hold in memory."""
+    entry = _zip_entry(name, 0o755)
+    entry.compress_type, entry.file_size = zipfile.ZIP_DEFLATED, file.stat().st_size
+    with file.open("rb") as source, target.open(entry, "w") as member:
+        shutil.copyfileobj(source, member, MIB)
+
+
+def _copy_member(target: zipfile.ZipFile, new_name: str, source: WheelArchive, name: str) -> None:
+    """zipfile has no call for bytes that are already compressed, so this does what its `write` does."""
+    member = source.members[name]
+    entry = _zip_entry(new_name, member.external_attr >> 16)
+    entry.compress_type, entry.CRC = member.compress_type, member.CRC
+    entry.compress_size, entry.file_size = member.compress_size, member.file_size
+    assert target.fp
+    entry.header_offset = target.fp.tell()
+    target.fp.write(entry.FileHeader())
+    target.fp.writelines(source.stored_bytes(name))
+    target.filelist.append(entry)
+    target.start_dir = target.fp.tell()
+
+
 def repack(
     archive: WheelArchive,
     out_dir: Path,
@@ -93,15 +129,15 @@ def repack(
             path = _renamed(archive.recorded_name(name), version)
             content = contents.get(name)
             if isinstance(content, bytes):
-                add_member(copy, path, content)
+                _add_member(copy, path, content)
                 entries.append((path, entry_for(io.BytesIO(content))))
             elif content:
-                add_file(copy, path, content)
+                _add_file(copy, path, content)
                 with content.open("rb") as stream:
                     entries.append((path, entry_for(stream)))
             else:
-                copy_member(copy, path, archive, name)
+                _copy_member(copy, path, archive, name)
                 entries.append((path, _entry(archive, name, record)))
         record_path = _renamed(f"{dist_info}/RECORD", version)
-        add_member(copy, record_path, render_record([*entries, (record_path, Entry("", ""))]))
+        _add_member(copy, record_path, render_record([*entries, (record_path, Entry("", ""))]))
     return target

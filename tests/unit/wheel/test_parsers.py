@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from support.wheels import elf, fat_binary, pe
 from tfrefit.core.files import MIB
 from tfrefit.core.versions import Capability
-from tfrefit.wheel import fatbin, member
+from tfrefit.wheel import archive, fatbin
+from tfrefit.wheel.archive import MemberReader
 from tfrefit.wheel.fatbin import check_sections, find_gpu_code
 from tfrefit.wheel.linkage import read_linkage
-from tfrefit.wheel.member import Malformed, MemberReader
+from tfrefit.wheel.package import Malformed
 
 ARCHITECTURES = st.lists(st.sampled_from([30, 35, 61, 86, 90, 100, 120]), max_size=4)
 FILE_NAMES = st.lists(st.from_regex(r"[a-z][a-z0-9_]{2,12}\.dll", fullmatch=True), max_size=6, unique=True)
@@ -119,9 +120,9 @@ def test_damage_never_raises_anything_else(kind, data):
 
 def reader_of(content, method, **lies):
     file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", method) as archive:
-        archive.writestr("a", content)
-    (info,) = archive.infolist()
+    with zipfile.ZipFile(file, "w", method) as zipped:
+        zipped.writestr("a", content)
+    (info,) = zipped.infolist()
     for name, value in lies.items():
         setattr(info, name, value)
     return io.BufferedReader(MemberReader(file, 31, info), 16)
@@ -136,7 +137,7 @@ def test_a_member_reads_like_its_bytes_in_any_order(method, size, reads):
     content = bytes(random.Random(size).choices(b"abc", k=size))
     with pytest.MonkeyPatch.context() as patch:
         for name, value in {"_BLOCK": 64, "_INPUT": 10, "_KEPT_BLOCKS": 2, "_CHECKPOINTS": 8}.items():
-            patch.setattr(member, name, value)
+            patch.setattr(archive, name, value)
         reader = reader_of(content, method)
         for start, length in reads:
             reader.seek(start)
