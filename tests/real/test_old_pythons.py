@@ -83,7 +83,7 @@ def test_what_which_prints_gives_a_working_import_with_an_old_pythons_own_pip(tm
     official = pypi_wheel("tensorflow==1.13.2", "manylinux1_x86_64", "3.6")
     manifest = {MANIFEST_NAME: manifest_json(release="1.13.2", python="3.6")}
     wheel = rewrite_wheel(
-        official, tmp_path, local_version="cu122", extra_metadata=manifest, honest_platform=True
+        official, tmp_path, local_version="cu122", extra_metadata=manifest, drop_manylinux=True
     )
     tf_refit("publish", "--wheel", record_test(wheel), "--to", tmp_path / "index", code=0)
     snapshot = machines.save(machines.linux(gpus=["7.5"], python="3.6.15"), tmp_path)

@@ -61,7 +61,7 @@ def _correct(packed: Path, manifest: Manifest, scratch: Path) -> Path:
             scratch / "corrected",
             values=planned_values(manifest, inspect_wheel(packed)),
             local_version=manifest.variant,
-            honest_platform=True,
+            drop_manylinux=True,
             manifest=manifest,
         )
     except Refusal as refusal:

@@ -77,7 +77,7 @@ def expected_values(
 
 
 def _allowed_keys(info: BuildInfo, os: OperatingSystem) -> list[str]:
-    """Those in the file, and those that a file of its form and OS has in other releases."""
+    """Lists the keys in the file, and those that a file of its form and OS has in other releases."""
     foreign = (
         ("cuda_version", "cudnn_version", "cuda_compute_capabilities", "cpu_compiler", "is_tensorrt_build")
         if info.dictionary is None
@@ -88,7 +88,7 @@ def _allowed_keys(info: BuildInfo, os: OperatingSystem) -> list[str]:
 
 
 def _rebuild(key: str, value: object, inspection: Inspection) -> str:
-    """For what the user wanted build_info to say."""
+    """Advises the build that would make this value true."""
     request = Request(tag=tag_of(inspection.needs.version))
     if key.startswith("cuda_version") and (cuda := cuda_version_in(value)):
         request = replace(request, cuda=str(cuda))
@@ -163,10 +163,10 @@ def rewrite_wheel(
     values: Mapping[str, object] = MappingProxyType({}),
     local_version: str | None = None,
     extra_metadata: Mapping[str, bytes] = MappingProxyType({}),
-    honest_platform: bool = False,
+    drop_manylinux: bool = False,
     manifest: Manifest | None = None,
 ) -> Path:
-    """The same for a build, which also names its wheel, and adds its manifest and its way to find CUDA."""
+    """Corrects and names a build's wheel. With a manifest, it adds that and the wheel's way to find CUDA."""
     with open_wheel(wheel) as archive, ExitStack() as stack:
         inspection, _, corrected = _corrected(archive, values)
         replaced: dict[str, bytes | Path] = dict(corrected)
@@ -192,5 +192,5 @@ def rewrite_wheel(
             replaced,
             version=version,
             extra_metadata=extra_metadata,
-            honest_platform=honest_platform,
+            drop_manylinux=drop_manylinux,
         )

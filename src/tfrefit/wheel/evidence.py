@@ -40,7 +40,7 @@ def config_header(package: Package) -> str | None:
 
 
 def read_config(package: Package) -> dict[str, str]:
-    """Like {"CUDA": "11.8", "CUDNN": "8"}. A build without CUDA leaves them empty."""
+    """Reads the versions in cuda_config.h, like {"CUDA": "11.8"}. A build without CUDA has none."""
     pattern = r'(?m)^#define TF_(\w+)_VERSION "([0-9][0-9._]{0,15})"'
     return dict(re.findall(pattern, package.text(config_header(package))))
 
@@ -144,7 +144,7 @@ class Evidence:
 
     @cached_property
     def sign_of_cuda(self) -> str:
-        """Empty where the binaries hold no CUDA code and load none."""
+        """Says what shows that the binaries hold or load CUDA code. Empty if nothing does."""
         if self.kernel_holders:
             return f"{self.kernel_holders[0].file} holds CUDA code"
         return next(filter(None, map(self.witness, (*self.nvidia_imports, "cudart"))), "")

@@ -45,7 +45,7 @@ def _table() -> _Table:
 
 
 def _layout(manifest: Manifest) -> _Layout | None:
-    """None where NVIDIA has no packages that TensorFlow can use."""
+    """Finds the layout of this CUDA's packages, if NVIDIA has any that TensorFlow can use."""
     return _table().cuda.get(str(manifest.cuda.major)) if manifest.os == "linux" else None
 
 
@@ -54,7 +54,7 @@ def _parts(cuda: Version) -> dict[str, _Part]:
 
 
 def pip_sources(manifest: Manifest) -> tuple[PipSource, ...]:
-    """Those of the toolkit, cuDNN and NCCL."""
+    """Lists the packages that can supply the toolkit, cuDNN and NCCL."""
     if not (layout := _layout(manifest)):
         return ()
     cuda, cudnn, nccl = series(manifest.cuda), series(manifest.cudnn), series(manifest.nccl or _NCCL)

@@ -63,7 +63,7 @@ def _run_paths(row: OfficialWheel, version: Version) -> tuple[str, ...]:
 
 @cache
 def official_needs(version: Version, os: OperatingSystem, python: Version | None = None) -> Needs | None:
-    """None where the line has no GPU wheel for this OS. A patch that is not listed gets its line's row.
+    """Looks up an official GPU wheel, if the line has one for this OS. An unlisted patch gets its line's row.
 
     `pythons` holds `python` alone if there is a wheel for it, else all that have one.
     """

@@ -75,7 +75,7 @@ class Package(ABC):
             return stream.read(self.sizes[name])
 
     def text(self, name: str | None) -> str:
-        """Empty where there is no such file."""
+        """Reads a file as text, which is empty if there is no such file."""
         return self.read(name).decode("utf-8-sig", "replace") if name and name in self.sizes else ""
 
     def find(self, ending: str) -> str | None:
@@ -89,7 +89,7 @@ class Package(ABC):
         return name if name and name.count("/") == 1 else None
 
     def headers(self, file: str) -> Message:
-        """Those of METADATA or WHEEL. Empty where there is no such file."""
+        """Parses METADATA or WHEEL. A missing file has no headers."""
         return HeaderParser().parsestr(self.text(self.metadata_file(file)))
 
     def build_info_name(self) -> str:

@@ -40,7 +40,7 @@ def _companions(library: str, linkage: Linkage, cuda: CudaToolkit, system: Opera
 
 
 def linkage_of(path: str) -> Linkage | None:
-    """None where the file is absent or is no library."""
+    """Reads a library's headers. None if the file is absent or is no library."""
     from tfrefit.wheel.linkage import read_linkage  # Slow to import, and `configure` needs none of it.
 
     with suppress(OSError, Malformed), open(path, "rb") as stream:
@@ -49,7 +49,7 @@ def linkage_of(path: str) -> Linkage | None:
 
 
 def preloads_for(libraries: Iterable[str], cuda: CudaToolkit, system: OperatingSystem) -> tuple[str, ...]:
-    """Their paths and those of their companions, each after those that it imports."""
+    """Lists the libraries and their companions, each after those that it imports."""
     paths: dict[str, str] = {}
     imports: dict[str, tuple[str, ...]] = {}
     queue = [(library, False) for library in libraries]

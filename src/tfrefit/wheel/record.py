@@ -36,7 +36,7 @@ def entry_for(stream: BinaryIO, algorithm: str = "sha256") -> Entry:
 
 
 def read_record(package: Package) -> dict[str, Entry]:
-    """Empty where there is no RECORD."""
+    """Reads RECORD by path. A missing one has no entries."""
     name = package.metadata_file("RECORD")
     try:
         rows = [row for row in csv.reader(io.StringIO(package.text(name), newline="")) if row]
@@ -62,7 +62,7 @@ def _matches(package: Package, name: str, entry: Entry) -> bool:
 
 
 def differs_from_record(package: Package, name: str) -> bool:
-    """False where RECORD has no hash for it, and under conda, which writes its own prefix into files."""
+    """Whether a file has another hash than RECORD gives. Never under conda, which edits files itself."""
     if package.text(package.metadata_file("INSTALLER")).strip() == "conda":
         return False
     entry = read_record(package).get(package.recorded_name(name))

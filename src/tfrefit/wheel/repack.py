@@ -26,19 +26,19 @@ def _plain_platforms(tags: str) -> str:
     return ".".join(dict.fromkeys(_PORTABLE_TAG.sub("linux_", tags).split(".")))
 
 
-def _file_name(wheel: Path, version: Version | None, honest_platform: bool) -> str:
-    if not version and not honest_platform:
+def _file_name(wheel: Path, version: Version | None, drop_manylinux: bool) -> str:
+    if not version and not drop_manylinux:
         return wheel.name
     try:
         parse_wheel_filename(wheel.name)
     except (InvalidWheelFilename, InvalidVersion) as error:
         raise RefitError(f"{wheel.name} is not named as a wheel.", "Give it back its first name.") from error
     name, old_version, *middle, platforms = wheel.stem.split("-")
-    platforms = _plain_platforms(platforms) if honest_platform else platforms
+    platforms = _plain_platforms(platforms) if drop_manylinux else platforms
     return "-".join([name, str(version or old_version), *middle, platforms]) + ".whl"
 
 
-def _honest_tags(text: bytes) -> bytes:
+def _plain_tags(text: bytes) -> bytes:
     lines = []
     for line in text.decode(errors="replace").splitlines():
         start, _, platforms = line.rpartition("-")
@@ -73,7 +73,7 @@ def _add_member(target: zipfile.ZipFile, name: str, content: bytes) -> None:
 
 
 def _add_file(target: zipfile.ZipFile, name: str, file: Path) -> None:
-    """For a binary, which may be too large to hold in memory."""
+    """Compresses a binary without holding it in memory."""
     entry = _zip_entry(name, 0o755)
     entry.compress_type, entry.file_size = zipfile.ZIP_DEFLATED, file.stat().st_size
     with file.open("rb") as source, target.open(entry, "w") as member:
@@ -101,9 +101,9 @@ def repack(
     *,
     version: Version | None = None,
     extra_metadata: Mapping[str, bytes] = MappingProxyType({}),
-    honest_platform: bool = False,
+    drop_manylinux: bool = False,
 ) -> Path:
-    target = out_dir / _file_name(archive.origin, version, honest_platform)
+    target = out_dir / _file_name(archive.origin, version, drop_manylinux)
     if target.exists() and target.samefile(archive.origin):
         raise RefitError(
             f"The copy would replace {archive.origin} itself.", "Choose another directory with --out."
@@ -117,8 +117,8 @@ def repack(
         line = f"Version: {version}".encode()
         text = given if isinstance(given := contents.get(metadata), bytes) else archive.read(metadata)
         contents[metadata] = re.sub(rb"(?im)^Version:[^\r\n]*", line, text, count=1)
-    if honest_platform:
-        contents[wheel_file] = _honest_tags(archive.read(wheel_file))
+    if drop_manylinux:
+        contents[wheel_file] = _plain_tags(archive.read(wheel_file))
 
     record, entries = read_record(archive), []
     dropped = {f"{dist_info}/{file}" for file in ("RECORD", *SIGNATURES)}

@@ -60,7 +60,7 @@ def _unreachable_imports(evidence: Evidence, manifest: Manifest) -> Iterator[str
 
 
 def startup_members(archive: WheelArchive, evidence: Evidence, manifest: Manifest) -> dict[str, bytes]:
-    """They go into the package that holds the code, which from 1.15 to 2.1 is tensorflow_core."""
+    """Writes the startup module and its import. From 1.15 to 2.1 they go into tensorflow_core."""
     package = archive.build_info_name().partition("/")[0]
     unreachable = set(map(str.lower, _unreachable_imports(evidence, manifest)))
     names = (PureWindowsPath(path).name for path in manifest.preloads)

@@ -55,7 +55,7 @@ def test_damage_gives_an_error_a_finding_or_the_same_answer(sample, data):
     damaged.write_bytes(content)
     try:
         inspection, problems = inspect_wheel(damaged), record_problems(damaged)
-        rewrite_wheel(damaged, sample.parent / "out", local_version="x", honest_platform=True)
+        rewrite_wheel(damaged, sample.parent / "out", local_version="x", drop_manylinux=True)
     except RefitError:
         return
     assert problems or inspection == inspect_wheel(sample)

@@ -153,7 +153,7 @@ def test_a_build_names_its_wheel_and_drops_the_manylinux_claim(tmp_path, out):
         package="tensorflow-2.14.1+selfbuilt.data/purelib/tensorflow",
     )
     copy = rewrite_wheel(
-        wheel, out, local_version="cu118.sm86", extra_metadata={"a": b"1"}, honest_platform=True
+        wheel, out, local_version="cu118.sm86", extra_metadata={"a": b"1"}, drop_manylinux=True
     )
     stem = "tensorflow-2.14.1+cu118.sm86"
     assert copy.name == f"{stem}-cp311-cp311-linux_x86_64.whl"

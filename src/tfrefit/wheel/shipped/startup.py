@@ -214,7 +214,7 @@ def offer_on_linux(chosen: "Dict[str, str]", trust: Trust) -> "Tuple[Dict[str, s
 
 
 def offer_on_windows(chosen: "Dict[str, str]") -> "Tuple[Dict[str, str], bool]":
-    """The same. Links need a privilege there, so the folders go to the end of PATH."""
+    """Adds the folders to the end of PATH, since links need a privilege. Returns as offer_on_linux."""
     listed = os.environ.get("PATH", "").split(os.pathsep)
     added = sorted(set(map(os.path.dirname, chosen.values())) - set(listed))
     os.environ["PATH"] = os.pathsep.join(listed + added)
