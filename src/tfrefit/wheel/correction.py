@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import MappingProxyType
 
 from packaging.version import Version
@@ -13,6 +14,7 @@ from packaging.version import Version
 from tfrefit.core.console import warn
 from tfrefit.core.documents import to_json
 from tfrefit.core.errors import Problem, RefitError, Refusal, nearest
+from tfrefit.core.files import make_directory
 from tfrefit.core.process import pasteable
 from tfrefit.core.request import Request, configure_command
 from tfrefit.core.versions import Capability, parse_capabilities, short
@@ -35,7 +37,9 @@ from tfrefit.wheel.evidence import cuda_version_in, cudnn_version_in
 from tfrefit.wheel.identity import with_local_version
 from tfrefit.wheel.inspection import Inspection, doubts_about_config, inspect_package
 from tfrefit.wheel.manifest import MANIFEST_NAME, Manifest
+from tfrefit.wheel.nvidia_packages import with_matching_extra
 from tfrefit.wheel.repack import repack
+from tfrefit.wheel.run_paths import compilers_libraries, with_own_run_paths
 from tfrefit.wheel.startup import startup_members
 
 
@@ -73,7 +77,7 @@ def expected_values(
 
 
 def _allowed_keys(info: BuildInfo, os: OperatingSystem) -> list[str]:
-    """Those in the file, and those that a file of its form and OS has in other releases."""
+    """Lists the keys in the file, and those that a file of its form and OS has in other releases."""
     foreign = (
         ("cuda_version", "cudnn_version", "cuda_compute_capabilities", "cpu_compiler", "is_tensorrt_build")
         if info.dictionary is None
@@ -84,7 +88,7 @@ def _allowed_keys(info: BuildInfo, os: OperatingSystem) -> list[str]:
 
 
 def _rebuild(key: str, value: object, inspection: Inspection) -> str:
-    """For what the user wanted build_info to say."""
+    """Advises the build that would make this value true."""
     request = Request(tag=tag_of(inspection.needs.version))
     if key.startswith("cuda_version") and (cuda := cuda_version_in(value)):
         request = replace(request, cuda=str(cuda))
@@ -159,14 +163,27 @@ def rewrite_wheel(
     values: Mapping[str, object] = MappingProxyType({}),
     local_version: str | None = None,
     extra_metadata: Mapping[str, bytes] = MappingProxyType({}),
-    honest_platform: bool = False,
+    drop_manylinux: bool = False,
     manifest: Manifest | None = None,
 ) -> Path:
-    """The same for a build, which also names its wheel, and adds its manifest and what that has it load."""
-    with open_wheel(wheel) as archive:
-        inspection, _, replaced = _corrected(archive, values)
+    """Corrects and names a build's wheel. With a manifest, it adds that and the wheel's way to find CUDA."""
+    with open_wheel(wheel) as archive, ExitStack() as stack:
+        inspection, _, corrected = _corrected(archive, values)
+        replaced: dict[str, bytes | Path] = dict(corrected)
         if manifest:
-            replaced |= startup_members(archive, inspection.evidence, manifest)
+            evidence = inspection.evidence
+            manifest = replace(
+                manifest,
+                glibc=inspection.needs.glibc,
+                glibcxx=inspection.needs.glibcxx,
+                preloads=tuple(dict.fromkeys((*compilers_libraries(evidence), *manifest.preloaded_files))),
+                on_demand=True,
+            )
+            # The binaries are gigabytes, more than /tmp often holds.
+            scratch = stack.enter_context(TemporaryDirectory(dir=make_directory(out_dir)))
+            replaced |= with_own_run_paths(archive, evidence, Path(scratch))
+            replaced |= startup_members(archive, evidence, manifest)
+            replaced |= with_matching_extra(archive, inspection.needs.version, manifest)
             extra_metadata = {**extra_metadata, MANIFEST_NAME: to_json(manifest).encode()}
         version = with_local_version(inspection.needs.version, local_version) if local_version else None
         return repack(
@@ -175,5 +192,5 @@ def rewrite_wheel(
             replaced,
             version=version,
             extra_metadata=extra_metadata,
-            honest_platform=honest_platform,
+            drop_manylinux=drop_manylinux,
         )

@@ -1,50 +1,78 @@
-"""Which installed files a wheel of ours loads as it is imported, and where its libdevice is."""
+"""Which installed files a wheel of ours offers to TensorFlow, and where its libdevice is."""
 
 from __future__ import annotations
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from graphlib import TopologicalSorter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tfrefit.core.data import load_table
 from tfrefit.machine.model import CudaToolkit, OperatingSystem
 from tfrefit.machine.nvidia import parse_library_file
-from tfrefit.wheel.member import Malformed
-from tfrefit.wheel.model import DRIVER
+from tfrefit.wheel.manifest import Manifest
+from tfrefit.wheel.model import Needs
+from tfrefit.wheel.nvidia_packages import pip_sources
+from tfrefit.wheel.package import Malformed
+
+if TYPE_CHECKING:
+    from tfrefit.wheel.linkage import Linkage
+
+_NVIDIAS = re.compile(r"lib(?!cuda\.|nvidia-)(?:cu|nv|nccl|myelin)")  # The driver's belong to the machine.
 
 
-def _with_companions(library: str, cuda: CudaToolkit, system: OperatingSystem) -> Iterator[str]:
-    yield library
+def _companions(library: str, linkage: Linkage, cuda: CudaToolkit, system: OperatingSystem) -> Iterator[str]:
+    """NVIDIA's files that it imports or opens, from its own folder or its run path."""
     folder, file = os.path.split(library)
+    relative = (place.replace("${ORIGIN}", "$ORIGIN") for place in linkage.run_paths if "ORIGIN" in place)
+    places = [folder, *(os.path.normpath(place.replace("$ORIGIN", folder)) for place in relative)]
     name, suffix = parse_library_file(file) or ("", "")
-    for pattern in load_table("companions", dict[str, dict[str, list[str]]])[system].get(name, ()):
-        files = pattern.format(suffix=suffix, cuda=cuda.version.major)
-        yield from sorted(glob.glob(os.path.join(glob.escape(folder), files)))
+    opened = load_table("companions", dict[str, dict[str, list[str]]])[system].get(name, ())
+    patterns = [pattern.format(suffix=suffix, cuda=cuda.version.major) for pattern in opened]
+    for pattern in (*filter(_NVIDIAS.match, linkage.imports), *patterns):
+        for place in places:
+            yield from sorted(glob.glob(os.path.join(glob.escape(place), pattern)))
+
+
+def linkage_of(path: str) -> Linkage | None:
+    """Reads a library's headers. None if the file is absent or is no library."""
+    from tfrefit.wheel.linkage import read_linkage  # Slow to import, and `configure` needs none of it.
+
+    with suppress(OSError, Malformed), open(path, "rb") as stream:
+        return read_linkage(stream)
+    return None
 
 
 def preloads_for(libraries: Iterable[str], cuda: CudaToolkit, system: OperatingSystem) -> tuple[str, ...]:
-    """The names of the system's libraries that they need; then their paths, each after those it imports."""
-    from tfrefit.wheel.linkage import read_linkage  # Slow to import, and `configure` needs none of it.
-
+    """Lists the libraries and their companions, each after those that it imports."""
     paths: dict[str, str] = {}
-    imports: dict[str, list[str]] = {}
-    # A stub would answer for the real library, and fail every call.
-    real = (library for library in libraries if Path(library).parent.name != "stubs")
-    for path in (path for library in real for path in _with_companions(library, cuda, system)):
-        with suppress(OSError, Malformed), open(path, "rb") as stream:
-            linkage = read_linkage(stream)
-            # A library answers only to its own name, whichever link to it was opened.
-            name = (linkage.soname or os.path.basename(path)).lower()
-            own = os.path.join(os.path.dirname(path), linkage.soname) if linkage.soname else path
-            if name not in paths and os.path.isfile(own):
-                paths[name], imports[name] = own, list(linkage.imports)
+    imports: dict[str, tuple[str, ...]] = {}
+    queue = [(library, False) for library in libraries]
+    for path, is_companion in queue:
+        # A stub would answer for the real library, and fail every call.
+        if Path(path).parent.name == "stubs" or not (linkage := linkage_of(path)):
+            continue
+        # A library is asked for by its soname, unless the table gives a bare name.
+        named = os.path.join(os.path.dirname(path), linkage.soname)
+        own = path if (is_companion and path.endswith(".so")) or not os.path.isfile(named) else named
+        if (name := os.path.basename(own).lower()) not in paths:
+            paths[name], imports[name] = own, linkage.imports
+            queue += [(other, True) for other in _companions(own, linkage, cuda, system)]
     order = TopologicalSorter({name: map(str.lower, needed) for name, needed in imports.items()})
-    others = {file for needed in imports.values() for file in needed if file.lower() not in paths}
-    names = sorted(others - {DRIVER[system]}) if system == "linux" else []
-    return (*names, *(paths[name] for name in order.static_order() if name in paths))
+    return tuple(paths[name] for name in order.static_order() if name in paths)
+
+
+def with_search_of(manifest: Manifest, needs: Needs) -> Needs:
+    """Adds the places where a wheel of ours looks by itself."""
+    sources = pip_sources(manifest) if manifest.on_demand else ()
+    return replace(
+        needs, preloads=manifest.preloaded_files, on_demand=manifest.on_demand, pip_sources=sources
+    )
 
 
 def data_dir_of(cuda: CudaToolkit) -> str | None:
