@@ -18,7 +18,17 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from tfrefit.api import *  # noqa: F403
+    from tfrefit.api import (
+        RefitError,
+        build_wheel,
+        configure,
+        diagnose,
+        explain_file,
+        inspect_wheel,
+        load_settings,
+        publish_wheels,
+        verify_wheel,
+    )
 else:
 
     def __getattr__(name: str) -> object:

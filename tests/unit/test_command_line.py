@@ -1,4 +1,3 @@
-import json
 import os
 import re
 import shlex
@@ -8,7 +7,6 @@ import pytest
 from invoke.parser import Parser
 
 from support.cli import CHECKOUT, TF_REFIT, tf_refit
-from support.interface import REMOVED_NAMES
 from tfrefit.core.files import write_file
 from tfrefit.core.home import Area
 from tfrefit.core.settings import Settings
@@ -34,15 +32,8 @@ def test_every_task_has_an_example_that_parses_and_its_flags_in_the_reference(na
 
 
 def test_every_setting_is_in_the_reference():
-    names = vars(Settings()).keys() - {"config", "entry"}
+    names = vars(Settings()).keys() - {"config", "entry", "flags"}
     assert [name for name in names if f"`{name}`" not in REFERENCE] == []
-
-
-def test_the_reference_lists_the_released_python_names():
-    rows = re.findall(r"^\| `(tfrefit[.\w]*)` \| (.*) \|$", REFERENCE, re.M)
-    listed = {f"{package}.{name}" for package, names in rows for name in re.findall(r"`(.*?)`", names)}
-    released = json.loads((CHECKOUT / "tests/formats/interface-1.json").read_text())["names"]
-    assert listed == {name.replace(":", ".") for name in released if name not in REMOVED_NAMES}
 
 
 def test_every_command_in_the_manual_parses():

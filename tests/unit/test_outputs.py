@@ -1,13 +1,16 @@
 """No file that a command is told to write may be one that it reads."""
 
 import shlex
-from types import SimpleNamespace
+from dataclasses import replace
 
 import pytest
 
 from support import machines
 from support.cli import tf_refit
+from support.preflight import made_up_plan
 from tfrefit.core.errors import RefitError
+from tfrefit.dependencies.model import Supply
+from tfrefit.dependencies.store import replacement_at
 from tfrefit.upkeep.mirror import make_bundle
 
 
@@ -55,14 +58,13 @@ def test_a_report_may_lie_among_the_snapshots_but_not_pass_for_one(folder):
     assert "taken for a snapshot" in refused.stderr
 
 
-def test_a_bundle_does_not_replace_the_source_archive(tmp_path):
+@pytest.mark.parametrize("is_replacement", [False, True])
+def test_a_bundle_does_not_replace_an_archive_that_the_plan_reads(tmp_path, is_replacement):
     (archive := tmp_path / "tf.zip").write_text("the source")
-    plan = SimpleNamespace(
-        offline=None,
-        headers=None,
-        source=SimpleNamespace(origin=str(archive)),
-        bazel=SimpleNamespace(path=tmp_path / "bazel"),
-        recipe=SimpleNamespace(patches=()),
-    )
+    plan = made_up_plan(tmp_path)
+    if is_replacement:
+        plan = replace(plan, supply=Supply(replacements={"zlib": replacement_at("zlib", archive)}))
+    else:
+        plan = replace(plan, source=replace(plan.source, origin=str(archive)))
     with pytest.raises(RefitError, match="would overwrite"):
         make_bundle(plan, archive)
