@@ -95,6 +95,7 @@ def recipe_of(found: Assessment, request: Request) -> Recipe:
     traits, on_windows = profile.traits, profile.os == "windows"
     usual_xla = "xla-by-default" in traits or "xla-in-shipped-rc" in traits
     xla = usual_xla and found.capabilities[0] >= OLDEST_FOR_XLA if request.xla is None else request.xla
+    xla = xla or "xla-always" in traits
     links, merges = layout.plan_links(cuda, (cudnn, toolchain.nccl), traits, profile.os)
     notes = found.notes + remarks.on_release(machine, request, profile)
     cures = found.cures if request.patches else ()

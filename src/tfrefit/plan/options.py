@@ -73,6 +73,8 @@ def check_options(profile: Profile, request: Request) -> Notes:
             notes += refuse(f"--without {part} names no optional part.", _choices(part, OPTIONAL_PARTS))
         elif part not in without:
             notes += Notes(warnings=(f"--without {part} changes nothing: {tensorflow} has no such switch.",))
+    if request.xla is False and "xla-always" in profile.traits:
+        notes += Notes(warnings=(f"--no-xla changes nothing: {tensorflow} cannot be built without XLA.",))
     if "nccl" in request.without and wants_installed(request.nccl):
         notes += refuse("--nccl and --without nccl contradict each other.", "Leave one of them out.")
     if request.system_libs and "system-libs" not in profile.traits:

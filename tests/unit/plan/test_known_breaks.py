@@ -65,7 +65,7 @@ CLANG_17, CLANG_19 = cuda_12_2("clang 17.0.6"), modern("12.8", "clang 19.1.7")
 CUDA_12_8, CUDA_12_9, CUDA_13 = modern("12.8", cudnn="8.9.7"), modern("12.9", cudnn="8.9.7"), modern("13.0")
 # A build that needs it, and the nearest that does not.
 CURES = {
-    "abseil-limits": (build(cuda_11(), "2.5.3"), build(cuda_11(), "2.6.5")),
+    "abseil-limits": (build(cuda_11(), "2.4.4"), build(cuda_11(), "2.5.3")),
     "dependency-limits": (build(cuda_11(), "2.4.4"), build(cuda_11(compiler="gcc 10.5.0"), "2.4.4")),
     "grpc-gettid": (build(old(glibc="2.30"), "2.1.4"), build(old(glibc="2.29"), "2.1.4")),
     "gemmlowp-scalar": (build(old(), "1.8.0"), build(old(), "1.9.0")),

@@ -8,7 +8,7 @@ import pytest
 from support import machines
 from support.labs import plan_for
 from support.machines import linux, remove, windows
-from support.plans import plan, rc, refusal
+from support.plans import plan, rc, refusal, variables_of
 from tfrefit.machine import collector
 from tfrefit.machine.parts import parts
 from tfrefit.machine.resolve import resolve
@@ -51,6 +51,18 @@ def test_a_part_is_asked_for_only_where_it_is_needed(file, needs_it, does_not, p
     assert rc(plan(snapshot, needs_it[0], force=True, **needs_it[1])) == rc(whole)
     del snapshot["looked_for"]
     assert plan(snapshot, needs_it[0], **needs_it[1]) == whole
+
+
+@pytest.mark.parametrize(("tag", "stub"), [("v2.14.1", None), ("v2.16.2", "1"), ("v2.21.0", "1")])
+def test_without_nccl_none_of_it_is_compiled_for_xla_either(tag, stub):
+    assert variables_of(rc(plan(recent(), tag, without=("nccl",)))).get("TF_NCCL_USE_STUB") == stub
+    assert "TF_NCCL_USE_STUB" not in rc(plan(recent(), tag))
+
+
+def test_a_wheel_is_not_called_noxla_where_xla_cannot_be_left_out():
+    usual, asked = (plan(recent(), "v2.21.0", xla=xla) for xla in (None, False))
+    assert (asked.local_version, rc(asked)) == (usual.local_version, rc(usual))
+    assert any("--no-xla changes nothing" in warning for warning in asked.warnings)
 
 
 def test_an_lld_that_only_the_users_path_has_does_not_count():
