@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import re
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from tfrefit.build.environment import build_variables
@@ -16,19 +18,26 @@ from tfrefit.source.tree import reader
 
 IMPORTS = "API generator's imports"
 _PRINT_ABSENT = "import importlib.util as u, sys; print(*(n for n in sys.argv[1:] if not u.find_spec(n)))"
+_IMPORT, _DEFINITION = re.compile(rb"\n(import|from) "), re.compile(rb"\n(def |class |@)")
 # Where a dependency of Bazel's may keep a package.
 _PLACES = ("{}", "{}_archive", "*/{}", "*/{}.py", "*/*/{}", "*/*/{}.py")
 
 
+def _statements(source: bytes) -> list[ast.stmt]:
+    """At least as far as the last import. Empty for a file that is written for an older Python than ours."""
+    last = max((found.end() for found in _IMPORT.finditer(source)), default=0)
+    definition = _DEFINITION.search(source, last)
+    # The start alone is parsed much sooner, but may end inside a docstring.
+    for part in (source[: definition.start()] if definition else source, source):
+        with suppress(SyntaxError, ValueError), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(part).body
+    return []
+
+
 def _imported(file: Path) -> Iterator[str]:
     """Only what the file always imports: nothing inside a function, an `if` or a `try`."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            statements = ast.parse(file.read_bytes()).body
-    except (SyntaxError, ValueError):  # It is written for an older Python than ours.
-        return
-    for statement in statements:
+    for statement in _statements(file.read_bytes()):
         if isinstance(statement, ast.Import):
             yield from (alias.name for alias in statement.names)
         elif isinstance(statement, ast.ImportFrom) and not statement.level:
