@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from tfrefit.build.bazel import BazelFailed, DownloadFailed
-from tfrefit.build.overrides import cured_dependencies, needed_to_prepare, pins_of
+from tfrefit.build.overrides import cured_dependencies, dependency_changes, needed_to_prepare, pins_of
 from tfrefit.build.plan import Plan
 from tfrefit.build.survey import Survey, loaded_only, missing, remembered_survey, survey
 from tfrefit.core.console import say, warn
@@ -55,7 +55,7 @@ def _give_up(plan: Plan, pins: Sequence[Pin], failures: dict[str, Problem]) -> U
     count = f"{len(failures)} dependencies" if len(failures) > 1 else "One dependency"
     others = {pin.name for pin in missing(plan, pins)} - failures.keys()
     later = (
-        f"Until then Bazel cannot say which of the other missing ones it needs: {', '.join(sorted(others))}."
+        f"Until then Bazel cannot say which of the {len(others)} other missing ones it needs."
         if others and not plan.store.shows_every_pin(pins)
         else "What they need in their turn will show later."
     )
@@ -99,11 +99,13 @@ def _fetch_ahead_of_bazel(plan: Plan) -> None:
         return
     if plan.supply.distdirs or plan.supply.git_mirrors:
         _take_what_is_near(plan)
-    if cured_dependencies(plan) or plan.supply.replacements:
+    if changed := dependency_changes(plan).keys() | plan.supply.replacements.keys():
         pins = pins_of(plan)
         first = needed_to_prepare(plan, pins)
-        lacking = [pin for pin in missing(plan, pins) if pin.name in first]
-        failed = lacking and _obtain_all(Supplier(plan.store, plan.supply, online=not plan.offline), lacking)
+        lacking = [pin for pin in missing(plan, pins) if pin.name in first | changed]
+        supplier = Supplier(plan.store, plan.supply, online=not plan.offline)
+        # A speed-up does without a dependency that only Bazel can get.
+        failed = _obtain_all(supplier, lacking).keys() & first
         # One that is not in sight may be pinned by a dependency that is not here yet.
         unseen = (cured_dependencies(plan) | plan.supply.replacements.keys()) - {pin.name for pin in pins}
         if failed or unseen:

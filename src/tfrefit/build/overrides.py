@@ -11,6 +11,7 @@ from tfrefit import __version__
 from tfrefit.build.environment import build_variables
 from tfrefit.build.own_python import python_repositories
 from tfrefit.build.plan import Plan
+from tfrefit.build.speedups import speedup_edits, speedups_of
 from tfrefit.core.console import warn
 from tfrefit.core.documents import fingerprint, load_cached, save_cached
 from tfrefit.core.errors import RefitError
@@ -19,17 +20,35 @@ from tfrefit.dependencies.model import Pin
 from tfrefit.dependencies.overrides import holders_of, prepared
 from tfrefit.dependencies.pins import is_part_of_tree, read_pins
 from tfrefit.dependencies.witness import read_downloads
+from tfrefit.patching.model import Cure
 from tfrefit.source.addresses import shown
+
+
+def dependency_changes(plan: Plan) -> dict[str, list[Cure]]:
+    """What the cures and then the speed-ups change, by dependency."""
+    faster = [
+        Cure(name, dependency=dependency, edits=edits)
+        for name, speedup in speedups_of(plan).items()
+        for dependency, edits in speedup.edits_in.items()
+    ]
+    changes: dict[str, list[Cure]] = {}
+    for cure in (*plan.recipe.cures, *faster):
+        if cure.dependency and cure.dependency not in plan.recipe.system_libs:
+            changes.setdefault(cure.dependency, []).append(cure)
+    return changes
 
 
 def declared_pins(plan: Plan) -> list[Pin]:
     """Remembered, since reading them opens each archive that the WORKSPACE loads."""
     store, file = plan.store, Area.RESULTS.path / "pins" / f"{fingerprint(plan.store.tree)}.json"
-    key = fingerprint(__version__, plan.key, store.cache, store.listing(), store.replacements)
+    changes = dependency_changes(plan)
+    key = fingerprint(
+        __version__, plan.key, store.cache, store.listing(), store.replacements, speedup_edits(plan), changes
+    )
     known_key, pins = load_cached(file, tuple[str, list[Pin]]) or ("", [])
     if known_key != key:
         try:
-            pins = read_pins(store)
+            pins = read_pins(store, changes)
         except RefitError as error:
             warn(f"{error.cause} Only Bazel can say what it pins.")
             pins = []
@@ -98,7 +117,8 @@ def override_flag(name: str, directory: Path) -> str:
 def prepare_dependencies(plan: Plan) -> dict[str, Path]:
     """Unpacks each that is here and that Bazel must take from us. Returns their directories by name."""
     store, changed = plan.store, cured_dependencies(plan) | plan.supply.replacements.keys()
-    if plan.rehearsal or not (changed or (store.cache / "git").is_dir()):
+    changes = dependency_changes(plan)
+    if plan.rehearsal or not (changed or changes or (store.cache / "git").is_dir()):
         return {}
     here = {pin.name: pin for pin in pins_of(plan) if store.content(pin)}
     in_tree = {pin.name: store.tree / pin.addresses[0] for pin in declared_pins(plan) if is_part_of_tree(pin)}
@@ -106,7 +126,7 @@ def prepare_dependencies(plan: Plan) -> dict[str, Path]:
     def directory_of(name: str) -> Path:
         if name in in_tree:
             return in_tree[name]
-        cures = [cure for cure in plan.recipe.cures if cure.dependency == name]
+        cures = changes.get(name, [])
         return prepared(here[name], store, cures, directory_of=directory_of, variables=build_variables(plan))
 
     def are_here(names: Iterable[str]) -> bool:
@@ -114,8 +134,8 @@ def prepare_dependencies(plan: Plan) -> dict[str, Path]:
 
     directories = {name: directory_of(name) for name in here if name in changed and are_here([name])}
     for name, pin in here.items():
-        # A clone may be of a pin that this build never uses. If it does, Bazel clones it by itself.
+        # Bazel can get these by itself: a clone, which this build may never use, and a speed-up's.
         with suppress(RefitError):
-            if pin.kind == "git" and name not in changed and are_here([name]):
+            if (pin.kind == "git" or name in changes) and name not in changed and are_here([name]):
                 directories[name] = directory_of(name)
     return directories

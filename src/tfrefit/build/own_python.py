@@ -12,6 +12,7 @@ from tfrefit.core.files import make_directory, write_file
 from tfrefit.core.process import run
 from tfrefit.core.versions import short
 
+_TOOLCHAINS = ("py_cc_toolchain", "py_exec_tools_toolchain")
 _ASK_FOR_HEADERS = "import sysconfig; print(sysconfig.get_paths()['include'])"
 
 
@@ -62,7 +63,8 @@ def write_python_repository(plan: Plan) -> None:
     for beside in headers.parent.glob(f"*-linux-gnu/{headers.name}"):
         _link(folder / "include" / beside.relative_to(headers.parent), beside)
     write_file(folder / "WORKSPACE", "")
-    write_file(
-        folder / "BUILD.bazel",
-        render("python.BUILD.j2", version=recipe.python.version, python=folder / "bin" / "python3"),
-    )
+    values = {"version": recipe.python.version, "python": folder / "bin" / "python3"}
+    write_file(folder / "BUILD.bazel", render("python.BUILD.j2", toolchains=_TOOLCHAINS, **values))
+    for kind in _TOOLCHAINS:
+        build = render("python-toolchain.BUILD.j2", kind=kind, **values)
+        write_file(folder / "toolchains" / kind / "BUILD.bazel", build)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tfrefit.build.plan import Plan
@@ -24,6 +24,7 @@ class Speedup(Scoped):
     unless: str | None = None  # Found in an option of the user's.
     options: tuple[str, ...] = ()
     edits: tuple[Edit, ...] = ()
+    edits_in: Mapping[str, tuple[Edit, ...]] = field(default_factory=dict)  # By dependency.
     failure: str | None = None  # Found in Bazel's line on a failed step that this may be to blame for.
     compiler: str | None = None
     in_rehearsal: bool = False
@@ -57,6 +58,7 @@ def _suits(speedup: Speedup, plan: Plan) -> bool:
         and (speedup.in_rehearsal or not plan.rehearsal)
         and (speedup.on_workers or not plan.remote_executor)
         and not (speedup.unless and any(re.search(speedup.unless, option) for option in recipe.bazel_options))
+        and not (plan.no_patches and speedup.edits_in)
         and not (plan.no_patches and any(is_needed(edit, read(edit.file)) for edit in speedup.edits))
     )
 

@@ -11,8 +11,9 @@ from tfrefit.build.bazel import bazel_command, new_log, run_bazel
 from tfrefit.build.flags import flags_for
 from tfrefit.build.overrides import override_flag, witnessed
 from tfrefit.build.plan import Plan
+from tfrefit.build.speedups import speedups_of
 from tfrefit.core.console import say
-from tfrefit.core.documents import load_cached, save_cached
+from tfrefit.core.documents import fingerprint, load_cached, save_cached
 from tfrefit.core.files import write_file
 from tfrefit.dependencies.model import Pin
 
@@ -35,9 +36,14 @@ def loaded_only(pins: Sequence[Pin]) -> Survey:
     return Survey(tuple(pin.name for pin in pins if pin.is_loaded), is_complete=False)
 
 
+def _question(plan: Plan) -> str:
+    """A speed-up may do without a dependency."""
+    return fingerprint(plan.digest, list(speedups_of(plan)))
+
+
 def remembered_survey(plan: Plan) -> Survey | None:
     asked, answer = load_cached(plan.work / "survey.json", tuple[str, Survey]) or ("", None)
-    return answer if asked == plan.digest else None
+    return answer if asked == _question(plan) else None
 
 
 def survey(plan: Plan, pins: Sequence[Pin], *, online: bool) -> Survey:
@@ -67,5 +73,5 @@ def survey(plan: Plan, pins: Sequence[Pin], *, online: bool) -> Survey:
     is_explained = not code or named.intersection(names) or any(pin.sha256 for pin in missing(plan, seen))
     answer = Survey(tuple(sorted(needed)), is_complete=not code, failed_log=None if is_explained else log)
     if answer.is_complete:
-        save_cached(plan.work / "survey.json", (plan.digest, answer))
+        save_cached(plan.work / "survey.json", (_question(plan), answer))
     return answer

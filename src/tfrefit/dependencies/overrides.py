@@ -49,6 +49,8 @@ def _unpack(pin: Pin, store: Store, content: Path, draft: Path) -> None:
 
 
 def _apply_trees_patch(pin: Pin, patch: Path, draft: Path, variables: Mapping[str, str] | None) -> None:
+    if b"\n@@ " not in patch.read_bytes():  # LLVM's generated.patch is often so. Only Bazel accepts it.
+        return
     program = shutil.which("patch", path=(variables or {}).get("PATH")) or "patch"
     options = [*pin.preparation.patch_arguments, "--batch", "--forward", "--no-backup-if-mismatch"]
     finished = run([program, *options, "--input", patch], cwd=draft, env=variables)

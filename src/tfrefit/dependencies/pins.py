@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -13,8 +13,10 @@ from typing import Any
 from tfrefit.dependencies.model import Pin, Preparation
 from tfrefit.dependencies.starlark import MAIN, Declaration, Workspace, split_label
 from tfrefit.dependencies.store import Store
+from tfrefit.patching.apply import is_needed
 from tfrefit.patching.diffs import parse_diff
 from tfrefit.patching.hunks import Mismatch, apply_diff
+from tfrefit.patching.model import Cure
 from tfrefit.source.tree import Reader, archive_reader, reader
 
 BUILD_FILE = "BUILD.bazel"  # Bazel prefers this name to a BUILD that the project ships.
@@ -111,8 +113,8 @@ def _patched(text: str | None, path: str, patch: str) -> str | None:
     return text
 
 
-def _reader_of(pin: Pin, store: Store, read_label: Reader) -> Reader:
-    """Reads the dependency as Bazel will see it, with the files and patches that the tree gives it."""
+def _reader_of(pin: Pin, store: Store, read_label: Reader, cures: Sequence[Cure]) -> Reader:
+    """Reads the dependency as Bazel will see it: with the tree's files and patches, and with our edits."""
     content, steps = store.content(pin), pin.preparation
     if content is None or pin.kind == "file":
         return lambda _: None
@@ -124,12 +126,15 @@ def _reader_of(pin: Pin, store: Store, read_label: Reader) -> Reader:
         text = read(posixpath.join(inner, path)) or read(path)
         for label in steps.patches:
             text = _patched(text, path, read_label(label) or "")
+        for edit in (edit for cure in cures for edit in cure.edits if edit.file == path):
+            if text and is_needed(edit, text):
+                text = text.replace(edit.find, edit.replace, 1)
         return text
 
     return read_prepared
 
 
-def read_pins(store: Store) -> list[Pin]:
+def read_pins(store: Store, cures: Mapping[str, Sequence[Cure]] | None = None) -> list[Pin]:
     """By name. Those that a dependency pins in its turn appear once that dependency is here."""
     readers = {MAIN: reader(store.tree)}
 
@@ -140,7 +145,7 @@ def read_pins(store: Store) -> list[Pin]:
 
         if repository not in readers and repository in workspace.declared:
             for pin in _pins_of(repository, workspace.declared[repository]):
-                readers[repository] = _reader_of(pin, store, read_label)
+                readers[repository] = _reader_of(pin, store, read_label, (cures or {}).get(repository, ()))
         return readers[repository](path) if repository in readers else None
 
     workspace = Workspace(read)

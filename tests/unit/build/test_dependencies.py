@@ -5,12 +5,16 @@ import pytest
 from packaging.version import Version
 
 from support import machines, plans
-from support.downloads import sha256, tar_bytes, write_tree
+from support.downloads import commit_all, sha256, tar_bytes, write_tree
+from tfrefit.build.bazel import BazelFailed
 from tfrefit.build.dependencies import fetching
-from tfrefit.build.overrides import prepare_dependencies
+from tfrefit.build.fallback import with_fallback
+from tfrefit.build.overrides import pins_of, prepare_dependencies
 from tfrefit.build.plan import Plan
+from tfrefit.build.speedups import given_up
 from tfrefit.build.survey import loaded_only
-from tfrefit.core.errors import Unfinished
+from tfrefit.core.errors import Problem, Unfinished
+from tfrefit.dependencies.model import Supply
 from tfrefit.patching.model import Cure, Edit
 from tfrefit.source.model import Bazel, SourceTree
 
@@ -47,3 +51,63 @@ def test_bazel_is_not_left_to_download_a_cured_dependency_that_has_no_hash(with_
     plan = with_cure_for_inner(f'http_archive(name = "inner", url = "{server.offer("/inner", INNER)}")')
     with pytest.raises(Unfinished, match="--replace inner=PATH"):
         fetching(plan, pytest.fail)
+
+
+def plan_of(tree, files, tag="v2.14.1", **fields):
+    recipe = replace(plans.plan(machines.linux(), tag), cures=())
+    source = SourceTree(write_tree(tree, files), recipe.version, "0" * 64, "a test")
+    return Plan(recipe, source, Bazel(Path("bazel"), Version("6.5.0")), "digest", **fields)
+
+
+def test_a_clone_that_cannot_be_prepared_is_left_to_bazel(tmp_path):
+    commit = commit_all(write_tree(tmp_path / "git" / "a", {"a.h": ""}))
+    pin = f'new_git_repository(name = "a", remote = "h/lab/a", commit = "{commit}", build_file = "//:absent")'
+    plan = plan_of(tmp_path / "tree", {"WORKSPACE": pin}, supply=Supply(git_mirrors=(str(tmp_path / "git"),)))
+    assert fetching(plan, lambda: prepare_dependencies(plan)) == {}
+    assert plan.store.content(*pins_of(plan))
+
+
+class TestSpeedupInADependency:
+    """The newest trees' rules load a clang that the build does not use."""
+
+    FILE = "third_party/gpus/cuda/hermetic/cuda_configure.bzl"
+    RULES = tar_bytes(
+        {FILE: 'load("@llvm_linux_x86_64//:version.bzl", "VERSION")'}, top="rules_ml_toolchain/"
+    )
+
+    def plan(self, tree, pin, **fields):
+        clang = 'http_archive(name = "llvm_linux_x86_64", url = "large")'
+        load = 'load("@rules_ml_toolchain//{}:{}", "x")'.format(*self.FILE.rsplit("/", 1))
+        return plan_of(tree, {"WORKSPACE": f"{pin}\n{clang}\n{load}"}, "v2.20.0", **fields)
+
+    def test_it_spares_the_download(self, tmp_path, server):
+        plan = self.plan(tmp_path, rule(server, "rules_ml_toolchain", self.RULES))
+        [folder] = fetching(plan, lambda: prepare_dependencies(plan)).values()
+        assert "llvm" not in (folder / self.FILE).read_text()
+        assert loaded_only(pins_of(plan)).needed == ("rules_ml_toolchain",)
+        for without in (replace(plan, speedups=False), replace(plan, no_patches=True)):
+            assert prepare_dependencies(without) == {}
+            assert "llvm_linux_x86_64" in loaded_only(pins_of(without)).needed
+
+    def test_bazel_still_runs_where_we_cannot_get_that_dependency(self, tmp_path, server):
+        pin = f'http_archive(name = "rules_ml_toolchain", url = "{server.url}/gone", sha256 = "{"a" * 64}")'
+        plan = self.plan(tmp_path, pin)
+        assert fetching(plan, lambda: prepare_dependencies(plan)) == {}
+
+    def test_a_second_try_that_lacks_the_download_does_not_hide_the_first_failure(
+        self, tmp_path, monkeypatch
+    ):
+        monkeypatch.setattr("tfrefit.build.fallback.configure_workspace", lambda plan: None)
+        plan = self.plan(tmp_path, "")
+        log = write_tree(tmp_path, {"log": "ERROR: Analysis of target '//a' failed"}) / "log"
+        errors = [
+            Unfinished("Lacking:", [Problem("No clang.", "Get it.")]),
+            BazelFailed("The real cause.", "Mend it.", log),
+        ]
+
+        def bazel():
+            raise errors.pop()
+
+        with pytest.raises(BazelFailed, match="The real cause"):
+            with_fallback(plan, bazel)
+        assert errors == given_up(plan) == []

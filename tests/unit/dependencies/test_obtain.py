@@ -6,7 +6,7 @@ import pytest
 from support.downloads import commit_all, read_tree, sha256, tar_bytes, write_tree
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import write_file
-from tfrefit.dependencies.git_mirrors import check_mirror
+from tfrefit.dependencies.git_mirrors import check_mirror, holders, origin_of
 from tfrefit.dependencies.model import Pin, Preparation, Supply
 from tfrefit.dependencies.obtain import Supplier, with_mirrors
 from tfrefit.dependencies.overrides import prepared
@@ -66,6 +66,44 @@ def test_a_mirror_that_names_no_repository_is_refused(mirror):
         check_mirror(mirror)
 
 
+@pytest.mark.parametrize("mirror", ["https://git.example/{repo", "https://git.example/{owner}/repo}"])
+def test_a_brace_without_its_partner_is_refused(mirror):
+    with pytest.raises(RefitError, match="without its partner"):
+        check_mirror(mirror)
+
+
+@pytest.mark.parametrize(
+    ("path", "top"),
+    [
+        ("archive/{commit}/any-name.tar.gz", "a-{commit}"),
+        ("archive/{commit}0.tar.gz", "a-{commit}"),
+        ("releases/download/v1.2/a-1.2.tar.gz", "a-1.2"),
+        ("releases/download/v1.2/a.tar.gz", ""),
+    ],
+)
+def test_each_form_of_a_forges_address_is_made_again(store, tmp_path, path, top):
+    commit = commit_all(clone := write_tree(tmp_path / "git" / "a", {"a.h": "old\n"}))
+    subprocess.run(["git", "tag", "v1.2"], cwd=clone, check=True)
+    path, top = (each.format(commit=commit) for each in (path, top))
+    tar = subprocess.check_output(["git", "archive", f"--prefix={top and top + '/'}", commit], cwd=clone)
+    packed = subprocess.check_output(["gzip", "-n"], input=tar)
+    pin = pin_of(packed, f"https://forge.example/lab/a/{path}", top=top)
+    Supplier(store, Supply(git_mirrors=(str(clone.parent),)), online=False).obtain(pin)
+    assert store.content(pin).read_bytes() == packed
+
+
+def test_a_tag_that_no_hash_pins_is_taken_only_from_the_owners_clone(tmp_path):
+    for owner in ("fork", "lab"):
+        commit_all(clone := write_tree(tmp_path / owner / "a", {"a.h": owner}))
+        subprocess.run(["git", "tag", "v1"], cwd=clone, check=True)
+
+    def clones_for(owner):
+        pin = Pin("a", "git", (f"https://forge.example/{owner}/a.git",), revision="v1")
+        return holders(str(tmp_path), origin_of(pin))
+
+    assert (clones_for("lab"), clones_for("stranger")) == ([str(tmp_path / "lab" / "a" / ".git")], [])
+
+
 class TestReplacement:
     PIN = pin_of(
         b"lost", "x", preparation=Preparation(patches=("//:a.patch",), copied={"BUILD": "//:a.BUILD"})
@@ -80,6 +118,11 @@ class TestReplacement:
         mine = write_tree(tmp_path / "mine", {"a.h": "old\n"})
         files = read_tree(prepared(self.PIN, replaced_by(mine)))
         assert (files["a.h"], files["BUILD"], read_tree(mine)) == ("new\n", "rules", {"a.h": "old\n"})
+
+    def test_a_patch_of_nothing_but_prose_is_passed_over(self, replaced_by, store, tmp_path):
+        write_tree(store.tree, {"a.patch": "Do not delete it, even if empty.\n"})
+        mine = write_tree(tmp_path / "mine", {"a.h": "old\n"})
+        assert read_tree(prepared(self.PIN, replaced_by(mine)))["a.h"] == "old\n"
 
     def test_one_that_the_patch_does_not_fit_is_refused(self, replaced_by, tmp_path):
         with pytest.raises(RefitError, match=r"a.patch does not apply"):

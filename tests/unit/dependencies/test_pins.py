@@ -4,6 +4,7 @@ from support.downloads import sha256, tar_bytes, write_tree
 from tfrefit.core.files import write_file
 from tfrefit.dependencies.pins import read_pins
 from tfrefit.dependencies.store import Store
+from tfrefit.patching.model import Cure, Edit
 
 HASH = "a" * 64
 
@@ -59,3 +60,36 @@ more()
     write_file(store.slot(outer), archive)
     found = pins(store, text)["inner"]
     assert (found.kind, found.revision, found.is_loaded) == ("git", "v1", False)
+
+
+def with_outer(store, files, more=""):
+    """The WORKSPACE, which calls more() of a dependency that is here."""
+    archive = tar_bytes(files, top="outer-1/")
+    text = f"""
+http_archive(name = "outer", url = "o", sha256 = "{sha256(archive)}", strip_prefix = "outer-1"{more})
+load("@outer//:deps.bzl", "more")
+more()
+"""
+    write_file(store.slot(pins(store, text)["outer"]), archive)
+    return text
+
+
+def test_text_is_a_label_of_the_rules_own_repository_and_a_label_is_the_trees(store):
+    rules = """
+rule = repository_rule(attrs = {"patch_file": attr.string_list(), "build_file": attr.label()})
+def more():
+    rule(name = "inner", url = "i", patch_file = ["//p:a.patch", Label("//q:b.patch")], build_file = "//:B")
+"""
+    steps = pins(store, with_outer(store, {"deps.bzl": rules}))["inner"].preparation
+    assert steps.patches == ("@outer//p:a.patch", "@outer//q:b.patch")
+    assert steps.copied == {"BUILD.bazel": "@//:B"}
+
+
+def test_a_dependency_is_read_after_the_trees_patch_and_our_edits(store):
+    line = '    native.http_archive(name = "inner", url = "{}")\n'
+    patch = "--- deps.bzl\n+++ deps.bzl\n@@ -1,2 +1,2 @@\n def more():\n"
+    write_tree(store.tree, {"a.patch": f"{patch}-{line.format('old')}+{line.format('patched')}"})
+    text = with_outer(store, {"deps.bzl": "def more():\n" + line.format("old")}, ', patches = ["//:a.patch"]')
+    assert pins(store, text)["inner"].addresses == ("patched",)
+    cures = {"outer": [Cure("mend", edits=(Edit("deps.bzl", "patched", "cured"),))]}
+    assert [pin.addresses for pin in read_pins(store, cures)] == [("cured",), ("o",)]
