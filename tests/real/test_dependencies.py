@@ -140,3 +140,44 @@ def test_the_real_trees_pins_are_listed_without_bazel(home):
     assert len(rows) > 80 and not list(home.glob("logs/*.log"))
     assert rows["bazel_skylib"]["needed"] and not rows["bazel_skylib"]["here"]
     assert all(len(rows[name]["sha256"]) == 64 for name in ("llvm-raw", "eigen_archive", "com_google_absl"))
+
+
+HIDDEN_RULE = """
+def _hidden(context):
+    context.download_and_extract(url = "{url}/hidden.tar.gz", sha256 = "{sha256}", stripPrefix = "moved-1")
+    context.file("BUILD", 'exports_files(["word.txt"])')
+
+hidden = repository_rule(implementation = _hidden)
+"""
+
+
+def tree_with_hidden_download(tmp_path, url, version, pinned):
+    """A rule's own code has the address, as with the hermetic Python and NVSHMEM."""
+    tree = make_tree(tmp_path / "tree", tmp_path / "served", url, version)
+    write_tree(tree, {"hidden.bzl": HIDDEN_RULE.format(url=url, sha256=pinned)})
+    with (tree / "WORKSPACE").open("a") as workspace:
+        workspace.write('load("//:hidden.bzl", "hidden")\nhidden(name = "hidden")\n')
+    build = tree / "tensorflow" / "BUILD"
+    build.write_text(build.read_text().replace("srcs = [", 'srcs = ["@hidden//:word.txt", ', 1))
+    return tree
+
+
+@pytest.mark.parametrize("version", ["2.14.1", pytest.param("2.20.0", marks=pytest.mark.slow)])
+def test_a_download_that_only_bazel_sees_is_listed_and_served_from_a_distdir(tmp_path, version):
+    with serving(tmp_path / "served") as url:
+        tree = tree_with_hidden_download(tmp_path, url, version, sha256(MOVED))
+        tf_refit("configure", *configure_flags(tree, version), "--distdir", tmp_path / "served", code=0)
+        assert f"hidden (sha256 {sha256(MOVED)})" in tf_refit("deps", "--fetch", code=1).stderr
+        (tmp_path / "distdir").mkdir()
+        (tmp_path / "distdir" / "another name").write_bytes(MOVED)
+        row = listed("--fetch", "--distdir", tmp_path / "distdir")["hidden"]
+    assert (row["addresses"], row["state"], row["needed"]) == ([f"{url}/hidden.tar.gz"], "here", True)
+
+
+def test_fetch_fails_when_bazel_stops_at_a_download_with_no_hash(tmp_path):
+    with serving(tmp_path / "served") as url:
+        tf_refit(
+            "configure", *configure_flags(tree_with_hidden_download(tmp_path, url, "2.14.1", "")), code=0
+        )
+        said = tf_refit("deps", "--fetch", "--distdir", tmp_path / "served", code=1).stderr
+    assert "Bazel stopped before it had named all" in said and said.count("Asking Bazel") == 1
