@@ -41,17 +41,18 @@ def _obtain_all(supplier: Supplier, pins: Sequence[Pin]) -> dict[str, Problem]:
     return failures
 
 
-def _take_what_is_near(plan: Plan) -> None:
-    """This costs less than asking Bazel what it needs. Each round shows what the last one's archives pin."""
+def _fetch_from_local_mirrors(plan: Plan) -> None:
+    """Takes all that distdirs and local clones hold, which costs less than asking Bazel what it needs."""
     clones = tuple(mirror for mirror in plan.supply.git_mirrors if "{" not in mirror)
     supplier = Supplier(plan.store, replace(plan.supply, git_mirrors=clones), online=False)
     tried: set[str] = set()
+    # Each round shows what the last one's archives pin.
     while pins := [pin for pin in missing(plan, pins_of(plan)) if pin.name not in tried]:
         tried.update(pin.name for pin in pins)
         _obtain_all(supplier, [pin for pin in pins if supplier.may_have(pin)])
 
 
-def _give_up(plan: Plan, pins: Sequence[Pin], failures: dict[str, Problem]) -> Unfinished:
+def _all_that_is_missing(plan: Plan, pins: Sequence[Pin], failures: dict[str, Problem]) -> Unfinished:
     count = f"{len(failures)} dependencies" if len(failures) > 1 else "One dependency"
     others = {pin.name for pin in missing(plan, pins)} - failures.keys()
     later = (
@@ -68,7 +69,7 @@ def fetch_needed(plan: Plan) -> Survey:
     for pin in pins_of(plan):
         store.discard_if_damaged(pin)
     if (plan.supply.distdirs or plan.supply.git_mirrors) and not remembered_survey(plan):
-        _take_what_is_near(plan)
+        _fetch_from_local_mirrors(plan)
     supplier = Supplier(store, plan.supply, online=online)
     failures: dict[str, Problem] = {}
 
@@ -88,7 +89,7 @@ def fetch_needed(plan: Plan) -> Survey:
         if all(pin.name in failed for pin in now):
             break
     if failures:
-        raise _give_up(plan, pins_of(plan), failures)
+        raise _all_that_is_missing(plan, pins_of(plan), failures)
     return found
 
 
@@ -98,7 +99,7 @@ def _fetch_ahead_of_bazel(plan: Plan) -> None:
         fetch_needed(plan)  # A server cannot be asked cheaply what it holds.
         return
     if plan.supply.distdirs or plan.supply.git_mirrors:
-        _take_what_is_near(plan)
+        _fetch_from_local_mirrors(plan)
     if changed := dependency_changes(plan).keys() | plan.supply.replacements.keys():
         pins = pins_of(plan)
         first = needed_to_prepare(plan, pins)

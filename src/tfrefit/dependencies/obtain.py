@@ -120,8 +120,9 @@ def _unobtainable(pin: Pin, tried: list[str]) -> Problem:
         )
         return Problem(cause, f"Configure with {replace}.")
     wanted = f"sha256 {pin.sha256}" if pin.sha256 else pin.revision or "no pinned hash"
-    ways = ["--distdir DIR that holds the file"] * bool(pin.sha256)
-    ways += ["--git-mirror DIR that holds a clone"] * bool(origin_of(pin))
+    ways = ["--distdir DIR that holds the file"] if pin.sha256 else []
+    if origin_of(pin):
+        ways.append("--git-mirror DIR that holds a clone")
     lines = tried or [shown(address) for address in pin.addresses]
     return Problem(
         f"{pin.name} ({wanted}):" + "".join(f"\n    {line}" for line in lines),

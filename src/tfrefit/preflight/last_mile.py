@@ -113,7 +113,7 @@ def _check_setup(plan: Plan, setup: _Setup) -> Check:
     return Check(SETUP, Status.FAILED, f"It would stop the packer: {setup.error}\nnext: {remedy}")
 
 
-def _refusal(plan: Plan, environment: Path, requirements: Sequence[str]) -> RefitError | None:
+def _install_error(plan: Plan, environment: Path, requirements: Sequence[str]) -> RefitError | None:
     sources = only_from(plan.offline) if plan.offline else []
     try:
         install(environment, plan.recipe.python.version, [*sources, *requirements])
@@ -130,11 +130,11 @@ def _check_requirements(plan: Plan, setup: _Setup, scratch: Path) -> Check:
         return Check(REQUIREMENTS, Status.PASSED, "it has none")
     create_environment(scratch / "env", python.path, python.version)
     caps = caps_for(plan.recipe.version, setup.requires, python.version)
-    error = _refusal(plan, scratch / "env", [*setup.requires, *caps])
+    error = _install_error(plan, scratch / "env", [*setup.requires, *caps])
     seconds = round(time.monotonic() - began, 1)
     if error is None:
         return Check(REQUIREMENTS, Status.PASSED, f"they install for Python {short(python.version)}", seconds)
-    if plan.offline or _refusal(plan, scratch / "env", [_ON_EVERY_INDEX]):
+    if plan.offline or _install_error(plan, scratch / "env", [_ON_EVERY_INDEX]):
         return Check(REQUIREMENTS, Status.NOT_RUN, "no package index can be reached from here", seconds)
     cause = f"The wheel could not be installed for Python {short(python.version)}. {error.cause}"
     remedy = "Configure with a --python that these packages exist for, or have your index offer them."

@@ -28,7 +28,7 @@ def _bits(numbers: Iterable[int]) -> int:
     return sum(1 << number for number in set(numbers))
 
 
-class _Basket:
+class _Selection:
     """Steps are known by their place in the graph, and sets of them are bits."""
 
     def __init__(self, graph: Graph, jobs: int) -> None:
@@ -53,7 +53,7 @@ class _Basket:
         return bits
 
     def cost(self, *numbers: int) -> float:
-        """Of the whole basket, with these in it."""
+        """Of the whole selection, with these in it."""
         return self._seconds(self._with(numbers))
 
     def could_fit(self, number: int) -> bool:
@@ -77,32 +77,34 @@ def _configuration(path: str) -> list[str]:
     return path.split("/")[:2]
 
 
-def _add_link(basket: _Basket, graph: Graph, candidates: Sequence[int], sought: Sequence[int]) -> int | None:
+def _add_link(
+    selection: _Selection, graph: Graph, candidates: Sequence[int], sought: Sequence[int]
+) -> int | None:
     """A program before a library, which may leave a symbol undefined. `sought` is what it should hold."""
     links = [number for number in candidates if graph.steps[number].kind.name == _LINK]
     programs = [n for n in links if not any(suffix in graph.steps[n].file for suffix in _LIBRARY_SUFFIXES)]
     for bits in sought:
         for group in (programs, links):
-            if (link := basket.add_one_of([n for n in group if graph.closures[n] & bits])) is not None:
+            if (link := selection.add_one_of([n for n in group if graph.closures[n] & bits])) is not None:
                 return link
     return None
 
 
 def choose_risks(graph: Graph, includes: Includes, jobs: int) -> Risks:
     """In order of risk, until the budget is spent: first what faces CUDA, cuDNN and Python."""
-    steps, basket = graph.steps, _Basket(graph, jobs)
+    steps, selection = graph.steps, _Selection(graph, jobs)
     # Only a step of the target's own configuration can be asked for by its label.
     candidates = [
         number
         for number, step in enumerate(steps)
         if _configuration(step.output) == _configuration(graph.root_output)
         and step.label != graph.root
-        and basket.could_fit(number)
+        and selection.could_fit(number)
     ]
     dependencies: defaultdict[str, list[int]] = defaultdict(list)
     kinds: defaultdict[tuple[str, str, str | None, bool], list[int]] = defaultdict(list)
     faces: defaultdict[tuple[str, bool], list[int]] = defaultdict(list)
-    own, direct = [], []
+    own = []
     for number in candidates:
         step = steps[number]
         dependency = dependency_of(step.label)
@@ -112,29 +114,29 @@ def choose_risks(graph: Graph, includes: Includes, jobs: int) -> Risks:
             dependencies[dependency].append(number)
         elif step.source:
             own.append(number)
-            direct += [number] * any(map(is_installed, includes.direct(step.source)))
             for header in includes.every(step.source):
                 faces[header, ".cu" in step.file].append(number)
+    direct = [n for n in own if any(map(is_installed, includes.direct(steps[n].source or "")))]
 
     def add_users_of_headers(*, installed: bool) -> None:
         """A header that one compiler finds, the other may not. A file that names it surely reaches it."""
         for (header, _), group in sorted(faces.items()):
             if is_installed(header) == installed:
                 naming = [n for n in group if header in includes.direct(steps[n].source or "")]
-                basket.add_one_of(naming or group)
+                selection.add_one_of(naming or group)
 
     add_users_of_headers(installed=True)
-    for group in sorted(kinds.values(), key=lambda group: min(map(basket.cost, group))):
-        basket.add_one_of(group)
-    link = _add_link(basket, graph, candidates, [_bits(direct), _bits(own), ~0])
+    for group in sorted(kinds.values(), key=lambda group: min(map(selection.cost, group))):
+        selection.add_one_of(group)
+    link = _add_link(selection, graph, candidates, [_bits(direct), _bits(own), ~0])
     # A dependency that compiles may still not be the version that TensorFlow is written for.
     add_users_of_headers(installed=False)
-    for number in sorted(direct, key=basket.cost):
-        basket.add(number)
-    for group in sorted(dependencies.values(), key=lambda group: basket.cost(*group)):
-        basket.add(*group)
+    for number in sorted(direct, key=selection.cost):
+        selection.add(number)
+    for group in sorted(dependencies.values(), key=lambda group: selection.cost(*group)):
+        selection.add(*group)
     return Risks(
-        tuple(steps[number] for number in dict.fromkeys(basket.wanted)),
-        tuple(step for number, step in enumerate(steps) if basket.held >> number & 1),
+        tuple(steps[number] for number in dict.fromkeys(selection.wanted)),
+        tuple(step for number, step in enumerate(steps) if selection.held >> number & 1),
         None if link is None else steps[link],
     )

@@ -36,6 +36,12 @@ def test_it_starts_with_no_variables_and_has_the_headers_but_none_of_the_users_p
     said = subprocess.check_output([folder / "bin" / "python3", "-c", ask], env={}, text=True)
     assert said.split() == [str(environment_of(plan.recipe)), "/module/lib", "None"]
     assert (folder / "include" / f"python3.{VERSION.minor}" / "Python.h").is_file()
+    # The newest trees reach the headers through this toolchain.
+    assert (
+        'name = "py_cc_toolchain", actual = "//toolchains/py_cc_toolchain"'
+        in (folder / "BUILD.bazel").read_text()
+    )
+    assert "//:python_headers" in (folder / "toolchains" / "py_cc_toolchain" / "BUILD.bazel").read_text()
 
 
 def test_the_download_stays_where_ours_cannot_serve(plan, tmp_path):
