@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from tfrefit.build.bazel import BazelFailed, DownloadFailed
-from tfrefit.build.overrides import cured_dependencies, needed_to_prepare, pins_of
+from tfrefit.build.overrides import cured_dependencies, dependency_changes, needed_to_prepare, pins_of
 from tfrefit.build.plan import Plan
 from tfrefit.build.survey import Survey, loaded_only, missing, remembered_survey, survey
 from tfrefit.core.console import say, warn
@@ -41,21 +41,22 @@ def _obtain_all(supplier: Supplier, pins: Sequence[Pin]) -> dict[str, Problem]:
     return failures
 
 
-def _take_what_is_near(plan: Plan) -> None:
-    """This costs less than asking Bazel what it needs. Each round shows what the last one's archives pin."""
+def _fetch_from_local_mirrors(plan: Plan) -> None:
+    """Takes all that distdirs and local clones hold, which costs less than asking Bazel what it needs."""
     clones = tuple(mirror for mirror in plan.supply.git_mirrors if "{" not in mirror)
     supplier = Supplier(plan.store, replace(plan.supply, git_mirrors=clones), online=False)
     tried: set[str] = set()
+    # Each round shows what the last one's archives pin.
     while pins := [pin for pin in missing(plan, pins_of(plan)) if pin.name not in tried]:
         tried.update(pin.name for pin in pins)
         _obtain_all(supplier, [pin for pin in pins if supplier.may_have(pin)])
 
 
-def _give_up(plan: Plan, pins: Sequence[Pin], failures: dict[str, Problem]) -> Unfinished:
+def _all_that_is_missing(plan: Plan, pins: Sequence[Pin], failures: dict[str, Problem]) -> Unfinished:
     count = f"{len(failures)} dependencies" if len(failures) > 1 else "One dependency"
     others = {pin.name for pin in missing(plan, pins)} - failures.keys()
     later = (
-        f"Until then Bazel cannot say which of the other missing ones it needs: {', '.join(sorted(others))}."
+        f"Until then Bazel cannot say which of the {len(others)} other missing ones it needs."
         if others and not plan.store.shows_every_pin(pins)
         else "What they need in their turn will show later."
     )
@@ -68,7 +69,7 @@ def fetch_needed(plan: Plan) -> Survey:
     for pin in pins_of(plan):
         store.discard_if_damaged(pin)
     if (plan.supply.distdirs or plan.supply.git_mirrors) and not remembered_survey(plan):
-        _take_what_is_near(plan)
+        _fetch_from_local_mirrors(plan)
     supplier = Supplier(store, plan.supply, online=online)
     failures: dict[str, Problem] = {}
 
@@ -88,7 +89,7 @@ def fetch_needed(plan: Plan) -> Survey:
         if all(pin.name in failed for pin in now):
             break
     if failures:
-        raise _give_up(plan, pins_of(plan), failures)
+        raise _all_that_is_missing(plan, pins_of(plan), failures)
     return found
 
 
@@ -98,12 +99,14 @@ def _fetch_ahead_of_bazel(plan: Plan) -> None:
         fetch_needed(plan)  # A server cannot be asked cheaply what it holds.
         return
     if plan.supply.distdirs or plan.supply.git_mirrors:
-        _take_what_is_near(plan)
-    if cured_dependencies(plan) or plan.supply.replacements:
+        _fetch_from_local_mirrors(plan)
+    if changed := dependency_changes(plan).keys() | plan.supply.replacements.keys():
         pins = pins_of(plan)
         first = needed_to_prepare(plan, pins)
-        lacking = [pin for pin in missing(plan, pins) if pin.name in first]
-        failed = lacking and _obtain_all(Supplier(plan.store, plan.supply, online=not plan.offline), lacking)
+        lacking = [pin for pin in missing(plan, pins) if pin.name in first | changed]
+        supplier = Supplier(plan.store, plan.supply, online=not plan.offline)
+        # A speed-up does without a dependency that only Bazel can get.
+        failed = _obtain_all(supplier, lacking).keys() & first
         # One that is not in sight may be pinned by a dependency that is not here yet.
         unseen = (cured_dependencies(plan) | plan.supply.replacements.keys()) - {pin.name for pin in pins}
         if failed or unseen:
