@@ -73,7 +73,7 @@ def test_the_miniatures_labels_and_flags_are_the_real_trees(home):
     tf_refit(
         "configure", "--source", parts.source_tree(), "--bazel", parts.bazel(), *toolchain_flags(), code=0
     )
-    plan = load_document(home / "state" / "plan.json", Plan, "plan", "")
+    plan = load_document(home / "state" / "plan.json", Plan, "plan", "", newest=2)
     rule = plan.workspace / "tensorflow/core/kernels/mlir_generated/build_defs.bzl"
     assert "provides = [CcInfo]" in rule.read_text()  # Bazel 6.5 needs it.
     [target] = plan.recipe.packaging.targets

@@ -61,7 +61,9 @@ def test_a_report_holds_this_directorys_plan_and_log_and_no_others(tmp_path, hom
         monkeypatch.chdir(tmp_path / name)
         if tag:
             save_plan(plan := replace(made_up_plan(tmp_path, tag=tag), toolchain_digest=name), Settings())
-            (home / "logs" / f"20260101-00000{number}-build-{plan.digest[:8]}.log").write_text(f"log of {name}")
+            (home / "logs" / f"20260101-00000{number}-build-{plan.digest[:8]}.log").write_text(
+                f"log of {name}"
+            )
 
     def members(name):
         tf_refit("report", "--snapshot", snapshot, cwd=tmp_path / name, code=0)
