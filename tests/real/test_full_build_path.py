@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import time
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -181,3 +182,16 @@ def test_a_bundle_builds_after_its_server_has_stopped(tmp_path):
     damaged = tf_refit("configure", "--offline", bundle, env={"TFREFIT_HOME": tmp_path / "third"}, code=2)
     assert "is not a whole bundle" in damaged.stderr
     bundle.unlink()
+
+
+def test_an_edit_during_the_build_does_not_reach_the_wheel(tmp_path, home):
+    once, name = tmp_path / "edited", "tensorflow/kernel.cu"
+    # As an editor saves it, just before the compiler reads it.
+    hook = f"[ -e {once} ] || {{ touch {once}; sed -i s/scale/edited/ $(readlink -f {name}); }}"
+    with serving(tmp_path / "served") as url:
+        flags = configure_flags(make_tree(tmp_path / "tree", tmp_path / "served", url, hook=hook))
+        finished = tf_refit("configure", *flags, "build", "--skip-preflight", code=0)
+    with zipfile.ZipFile(finished.stdout.splitlines()[-1]) as wheel:
+        library = wheel.read("tfrefit_miniature/libminiature.so")
+    assert b"_Z5scalePf" in library and b"_Z6editedPf" not in library
+    assert ["edited" in file.read_text() for file in home.glob(f"work/*/changed/{name}")] == [True]

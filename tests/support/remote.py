@@ -23,9 +23,8 @@ class Build:
 
 
 def configure(home, *flags):
-    tf_refit("configure", *flags, env={"TFREFIT_HOME": home}, code=0)
-    [workspace] = home.glob("work/*/tensorflow")
-    (workspace / ".bazelrc.user").write_text("build --execution_log_json_file=actions.json\n")
+    option = "--bazel-option=--execution_log_json_file=actions.json"
+    tf_refit("configure", *flags, option, env={"TFREFIT_HOME": home}, code=0)
 
 
 def build(home, **variables):

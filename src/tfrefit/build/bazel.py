@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -55,10 +56,18 @@ class DownloadFailed(BazelFailed):
     """Bazel could not get a dependency."""
 
 
+class DeadlinePassed(Exception):
+    """Bazel was stopped at its goal's deadline. What it had built is kept."""
+
+    def __init__(self, log: Path) -> None:
+        self.log = log
+
+
 @dataclass(frozen=True)
 class Goal:
     targets: tuple[str, ...] = ()  # By default, the wheel's.
     flags: tuple[str, ...] = ()
+    deadline: float = math.inf  # On the steady clock.
 
 
 def default_jobs(cpus: int, memory: int | None) -> int:
@@ -222,7 +231,14 @@ def _attempt(plan: Plan, jobs: int, goal: Goal, services: Sequence[Service], log
         flags = build_flags(plan, jobs, on_workers=_has_executor(services)) + remote
         say(f"Running Bazel with {jobs} job{'s' * (jobs > 1)}; the full log is {log}")
         command = bazel_command(plan, [*flags, *goal.flags], targets=goal.targets)
-        return run_bazel(plan, command, log, _watcher(plan, services))
+        watch_plan = _watcher(plan, services)
+
+        def watch(line: str) -> None:
+            watch_plan(line)
+            if time.monotonic() > goal.deadline:
+                raise DeadlinePassed(log)
+
+        return run_bazel(plan, command, log, watch)
 
 
 def compile_targets(plan: Plan, jobs: int, goal: Goal | None = None) -> None:

@@ -129,10 +129,17 @@ def edits_in(workspace: Path) -> list[str] | None:
     return [*changed_files(workspace, stamps), *added]
 
 
+def _edits(plan: Plan) -> list[str] | None:
+    """As `edits_in`, less a file that an option like --profile=NAME has Bazel write there."""
+    written = {option.partition("=")[2] for option in plan.recipe.bazel_options}
+    edits = edits_in(plan.workspace) if plan.workspace.is_dir() else None
+    return edits and [name for name in edits if name not in written or (plan.source.path / name).exists()]
+
+
 def _set_aside_if_changed(plan: Plan) -> None:
     """The manifest names the source and the patches, so nothing else may reach the wheel."""
     refuse_options_in(plan.workspace)
-    edited = edits_in(plan.workspace) if plan.workspace.is_dir() else None
+    edited = _edits(plan)
     if edited == []:
         return
     if edited:
@@ -162,13 +169,14 @@ def _discard_edited_repositories(plan: Plan) -> None:
         warn(f"{repository} was changed, and is fetched again. To change it, use a patch or --replace.")
 
 
-def was_edited(plan: Plan) -> bool:
+def was_edited(plan: Plan, *, or_added_to: bool = True) -> bool:
     """Whether Bazel may have read something that is not in the plan since `prepare_to_build`."""
     links = (each.resolve() for each in plan.output_base.glob("external/*") if each.is_symlink())
     prepared = [each for each in links if each.parent == Area.TOOLS.path and each.is_dir()]
-    return (
-        edits_in(plan.workspace) != [] or any(_edited_repositories(plan)) or not all(map(is_intact, prepared))
-    )
+    edits = _edits(plan)
+    if edits and not or_added_to:
+        edits = [name for name in edits if (plan.source.path / name).exists()]
+    return edits != [] or any(_edited_repositories(plan)) or not all(map(is_intact, prepared))
 
 
 def remove_workspace(plan: Plan) -> bool:

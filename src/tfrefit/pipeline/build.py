@@ -123,7 +123,7 @@ def _compile(plan: Plan, jobs: int, monitor: Monitor) -> None:
         say("Files were changed during the build. Bazel runs again, on those of the plan.")
         prepare_to_build(plan)
         run_bazel()
-        if was_edited(plan):
+        if was_edited(plan, or_added_to=False):  # What is added each time is the build's own doing.
             raise StepFailed(
                 f"Something keeps changing the files in {plan.workspace} or its dependencies.",
                 "Stop it, and build again. To build with a change of your own, use --patch-dir.",

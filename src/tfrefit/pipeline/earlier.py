@@ -81,6 +81,7 @@ def _choices(earlier: Manifest, usual: Settings) -> dict[str, object]:
         "cuda_compiler": earlier.cuda_compiler,
         "xla": earlier.xla,
         "force": earlier.forced,
+        "speedups": earlier.speedups != (),
         "patches": not earlier.no_patches,
         "without": list(earlier.without or ["none"]),
         "system_libs": list(earlier.system_libs or ["none"]),

@@ -22,6 +22,7 @@ class Risks:
     wanted: tuple[Step, ...]  # Those to ask for.
     steps: tuple[Step, ...]  # With all that they need.
     link: Step | None
+    first: tuple[Step, ...] = ()  # Those of `wanted` that face CUDA, cuDNN or Python, if the rest take long.
 
 
 def _bits(numbers: Iterable[int]) -> int:
@@ -126,6 +127,7 @@ def choose_risks(graph: Graph, includes: Includes, jobs: int) -> Risks:
                 selection.add_one_of(naming or group)
 
     add_users_of_headers(installed=True)
+    first, cost_of_first = tuple(steps[number] for number in selection.wanted), selection.cost()
     for group in sorted(kinds.values(), key=lambda group: min(map(selection.cost, group))):
         selection.add_one_of(group)
     link = _add_link(selection, graph, candidates, [_bits(direct), _bits(own), ~0])
@@ -139,4 +141,5 @@ def choose_risks(graph: Graph, includes: Includes, jobs: int) -> Risks:
         tuple(steps[number] for number in dict.fromkeys(selection.wanted)),
         tuple(step for number, step in enumerate(steps) if selection.held >> number & 1),
         None if link is None else steps[link],
+        first if selection.cost() - cost_of_first > table().riskiest.least_seconds else (),
     )

@@ -74,7 +74,7 @@ class Manifest:
     no_patches: bool = False
     toolchain_digest: str | None = None
     origins: Origins | None = None
-    speedups: tuple[str, ...] = ()  # Those of configs/speedups.toml with which it was compiled.
+    speedups: tuple[str, ...] | None = None  # Those of configs/speedups.toml with which it was compiled.
     plan_digest: str | None = None  # Only beside the wheel. It ties the wheel to the plan that gave it.
     chosen_cpu_flags: tuple[str, ...] | None = None  # If options of the user's added to `cpu_flags`.
     glibcxx: Version | None = None

@@ -77,6 +77,17 @@ def test_an_added_file_is_kept_aside_too_and_a_second_edit_leaves_the_first(plan
     assert {file.read_text() for file in plan.work.glob("changed*/a/new.cc")} == {"first", "second"}
 
 
+def test_a_file_that_the_build_itself_writes_in_the_workspace_is_no_edit(plan):
+    plan = replace(plan, recipe=replace(plan.recipe, bazel_options=("--profile=times.gz",)))
+    workspace.prepare_to_build(plan)
+    write_file(plan.workspace / "times.gz", "")
+    assert not workspace.was_edited(plan)
+    write_file(plan.workspace / "unforeseen", "")
+    assert workspace.was_edited(plan) and not workspace.was_edited(plan, or_added_to=False)
+    write_file(plan.workspace / "a" / "kernel.cc", "my own edit")
+    assert workspace.was_edited(plan, or_added_to=False)
+
+
 def test_a_dependency_that_was_edited_after_its_fetch_is_fetched_again(plan):
     workspace.prepare_to_build(plan)
     external = plan.output_base / "external"

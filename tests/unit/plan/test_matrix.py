@@ -47,7 +47,8 @@ def test_configure_matrix_and_doctor_name_the_same_risks_and_proof(tmp_path):
     snapshot = save(linux(cuda="11.8", python="3.7.16", compilers=["gcc 9.4.0"]), tmp_path)
     rows = json.loads(tf_refit("matrix", "--snapshot", snapshot, "--json").stdout)["releases"]
     assert not [row for row in rows if row["doubts"] and row["verdict"].startswith(("expected", "tested"))]
-    assert [row["tag"] for row in rows if row["proof"] != "only read"] == ["v2.14.1", "v1.15.5"]
+    proofs = {row["tag"]: row["proof"] for row in rows if row["proof"] != "only read"}
+    assert (proofs["v2.14.1"], proofs["v1.15.5"]) == ("analysed", "built whole") and "v2.4.4" not in proofs
     [risk] = next(row for row in rows if row["tag"] == "v2.4.4")["doubts"]
     for text in (
         tf_refit("matrix", "--snapshot", snapshot).stdout,
