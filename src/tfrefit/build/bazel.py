@@ -159,6 +159,7 @@ def build_flags(plan: Plan, jobs: int, *, on_workers: bool = False) -> list[str]
         else [f"--jobs={jobs}"]
     )
     flags += flags_for(plan.bazel, "disk_cache", path=Area.DISK_CACHE.path)
+    flags += flags_for(plan.bazel, "guard_cache")
     if memory := collector.usable_memory():
         flags += flags_for(plan.bazel, "memory", megabytes=max(memory - _MEMORY_PER_JOB, GIB) // MIB)
     # The command line outranks the rc, which holds the user's options.

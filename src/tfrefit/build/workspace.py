@@ -101,7 +101,7 @@ def configure_workspace(plan: Plan) -> None:
     refuse_options_in(plan.workspace)
     generated, speedups = _generated_files(plan), speedup_edits(plan)
     if (load_cached(_speedups_file(plan), list[Edit]) or []) != speedups:
-        _set_aside_if_changed(plan)
+        _undo_edits(plan)
         _seal(plan).unlink(missing_ok=True)
     if not (_seal(plan).exists() and plan.workspace.is_dir()):
         _seal(plan).unlink(missing_ok=True)
@@ -194,9 +194,16 @@ def remove_workspace(plan: Plan) -> bool:
     return False
 
 
+def _undo_edits(plan: Plan) -> None:
+    if was_edited(plan):
+        # Bazel's own record may pair an unedited file with what was made from the edited one.
+        discard(plan.output_base / "action_cache")
+        _set_aside_if_changed(plan)
+        _discard_edited_repositories(plan)
+
+
 def prepare_to_build(plan: Plan) -> None:
-    _set_aside_if_changed(plan)
-    _discard_edited_repositories(plan)
+    _undo_edits(plan)
     configure_workspace(plan)
     if plan.output_root:  # Outside the home, `clean` frees only what it is told of and finds marked.
         write_file(plan.work / "output-base", f"{plan.output_base}\n")
