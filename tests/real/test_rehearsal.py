@@ -135,6 +135,13 @@ def test_the_test_needs_no_help_and_names_the_files(session):
     assert Path(checks["libdevice"]["detail"], "libdevice.10.bc").is_file()
 
 
+def test_clean_knows_all_that_a_build_and_its_test_wrote(session):
+    assert list(session.home.glob("logs/*-test-*.log"))
+    assert [
+        path for area in json.loads(session.run("clean", "--json").stdout)["areas"] for path in area["kept"]
+    ] == []
+
+
 def test_nothing_is_built_twice(session):
     logs = set(session.home.glob("logs/*bazel*"))
     again = session.run("configure", *rehearsal_flags(), "--out", session.out, "build")

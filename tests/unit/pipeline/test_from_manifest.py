@@ -11,6 +11,8 @@ from support.cli import tf_refit
 from support.indexes import built_wheel, write_wheel
 from support.interface import SAMPLES
 from support.labs import manifest_of
+from support.preflight import made_up_plan
+from tfrefit.build.manifest import manifest_of as manifest_of_plan
 from tfrefit.build.packages import held_to, packages_to_install
 from tfrefit.build.plan import environment_of
 from tfrefit.core.documents import to_json
@@ -19,6 +21,7 @@ from tfrefit.core.request import Request
 from tfrefit.core.settings import load_settings
 from tfrefit.pipeline.configure import dry_run_recipe
 from tfrefit.pipeline.earlier import read_earlier, settings_for
+from tfrefit.pipeline.repeating import require_same_inputs
 from tfrefit.wheel.differences import differences
 
 GITHUB = "https://github.com/tensorflow/tensorflow/archive/refs/tags/{}.tar.gz"
@@ -157,3 +160,22 @@ def test_the_manifest_does_not_depend_on_where_python_lies():
     assert manifest_of(moved) == manifest_of(recipe)
     newer = replace(recipe, python=replace(recipe.python, version=Version("3.11.9")))
     assert differences(manifest_of(recipe), manifest_of(newer)) == {"python": "Python: 3.11.7, now 3.11.9"}
+
+
+@pytest.mark.parametrize(
+    ("change", "flag"),
+    [
+        ({"compiler": "gcc 11.4.0"}, "compiler"),
+        ({"cudnn": Version("8.6.0")}, "cudnn"),
+        ({"source_sha256": "1" * 64}, "source"),
+        ({"replaced": {"grpc": "1" * 64}}, "replace"),
+        ({"cures": {"mine": "1" * 16}}, "patch_dir"),
+    ],
+)
+def test_another_input_than_the_earlier_builds_is_refused_unless_a_flag_asked_for_it(tmp_path, change, flag):
+    plan = made_up_plan(tmp_path)
+    require_same_inputs(plan, manifest_of_plan(plan), flags=())
+    earlier = replace(manifest_of_plan(plan), **change)
+    with pytest.raises(RefitError, match=f"--{flag.replace('_', '-')}"):
+        require_same_inputs(plan, earlier, flags=["compute"])
+    require_same_inputs(plan, earlier, flags=[flag])
