@@ -57,7 +57,7 @@ def declared_pins(plan: Plan) -> list[Pin]:
 
 
 def _witnessed_file(plan: Plan) -> Path:
-    return Area.RESULTS.path / "downloads" / f"{fingerprint(plan.digest)}.json"
+    return Area.RESULTS.path / "downloads" / f"{plan.digest}.json"
 
 
 def witnessed(plan: Plan) -> list[Pin]:

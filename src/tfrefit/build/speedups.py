@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tfrefit.build.plan import Plan
 from tfrefit.core.data import load_table
-from tfrefit.core.documents import fingerprint, load_cached, save_cached
+from tfrefit.core.documents import load_cached, save_cached
 from tfrefit.core.home import Area
 from tfrefit.patching.apply import is_needed
 from tfrefit.patching.model import Edit
@@ -39,7 +39,7 @@ class _Table:
 
 
 def _given_up_file(plan: Plan) -> Path:
-    return Area.RESULTS.path / "speedups" / f"{fingerprint(plan.digest)}.json"
+    return Area.RESULTS.path / "speedups" / f"{plan.digest}.json"
 
 
 def given_up(plan: Plan) -> list[str]:
