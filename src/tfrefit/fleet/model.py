@@ -11,9 +11,11 @@ from tfrefit.batch.model import Built
 from tfrefit.core.checks import Status
 from tfrefit.core.errors import Problem
 from tfrefit.core.request import Request, configure_command
+from tfrefit.doctor.choice import needs_with_cuda_from_pip
 from tfrefit.fleet.builders import Builder
 from tfrefit.fleet.fit import Target
 from tfrefit.plan.model import Recipe
+from tfrefit.wheel.model import Needs
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,10 @@ class PlannedWheel:
     @property
     def command(self) -> tuple[str, ...]:
         return tuple(configure_command(self.request))
+
+    @cached_property
+    def needs_with_cuda_from_pip(self) -> Needs:
+        return needs_with_cuda_from_pip(self.recipe)
 
     @cached_property
     def builder_names(self) -> tuple[str, ...]:

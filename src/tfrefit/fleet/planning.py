@@ -211,7 +211,7 @@ class _Draft(NamedTuple):
 def _with_cuda_from_pip(target: Target, wheels: Sequence[PlannedWheel], *, by_ptx: bool) -> Placement | None:
     """Places a machine that has no CUDA for any wheel, if pip can bring that of one planned for others."""
     for wheel in sorted(wheels, key=lambda wheel: (len(wheel.doubts), -len(wheel.recipe.cpu_flags))):
-        needs = needs_with_cuda_from_pip(wheel.recipe)
+        needs = wheel.needs_with_cuda_from_pip
         has_extra = needs.os == "linux" and within(needs.version, rules().has_cuda_extra)
         has_code = by_ptx or all(sass_for(needs, gpu) for gpu in target.machine.capabilities)
         if has_extra and has_code and opinion_with_cuda_from_pip(needs, target).fit:

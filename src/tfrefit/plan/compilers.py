@@ -206,9 +206,8 @@ def choose_compiler(
         choices: list[CudaCompiler] = (
             _cuda_compilers(compiler, profile, request.cuda_compiler) if cuda else ["none"]
         )
-        return min(
-            (_candidate(machine, compiler, each, cuda, capabilities, profile) for each in choices), key=rank
-        )
+        ways = [_candidate(machine, compiler, each, cuda, capabilities, profile) for each in choices]
+        return min(ways, key=rank) if len(ways) > 1 else ways[0]
 
     candidates = [
         at_its_best(compiler)

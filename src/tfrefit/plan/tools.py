@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 from packaging.version import Version
@@ -21,6 +21,7 @@ from tfrefit.machine.choose import as_version, choose, describe, matching
 from tfrefit.machine.model import Compiler, Component, CudaToolkit, Machine, Python, Tool, Toolchain
 from tfrefit.machine.tools import binutils_beside, can_fetch, expected_install, small_parts, table
 from tfrefit.plan.compilers import choose_compiler, is_tested
+from tfrefit.plan.hardware import check_cudnn, code_for_gpus
 from tfrefit.plan.known_builds import is_built_with_clang
 from tfrefit.plan.model import Verdict, refuse
 from tfrefit.plan.verdict import Assessment
@@ -278,6 +279,11 @@ def _equipped(found: Assessment, request: Request, assess: Assess) -> Assessment
     return other if _faults(other) < _faults(found) or found.compiler is None else found
 
 
+def _has_code_for(toolchain: Toolchain, found: Assessment) -> bool:
+    _, notes = code_for_gpus(toolchain, found.gpus)
+    return not (notes.problems or check_cudnn(toolchain, found.gpus, found.profile.version).problems)
+
+
 def _best_of(toolchains: Iterable[Toolchain], request: Request, assess: Assess) -> Assessment | None:
     """Returns the first of those with the fewest faults."""
     best = None
@@ -298,15 +304,22 @@ def with_tools(
         return _without_older_glibc(found, request) if _needs_older_glibc(machine, request) else found
     if not (found := _equipped(found, request, assess)).problems:
         return found
-    # No toolchain mends a wrong Python, so one of each kind is enough to word the refusal.
     fits_python = machine.python and series(machine.python.version) in found.profile.pythons
+
+    def may_build(toolchain: Toolchain) -> bool:
+        return bool(fits_python) and (request.force or _has_code_for(toolchain, found))
+
     groups = (
         toolchains[1:],
         _for_installed_libraries(machine, request),
         _for_libraries_from_pip(machine, request),
     )
     for group in groups:
-        other = _best_of(group if fits_python else islice(group, 1), request, assess)
+        # Where none may, the first is enough to word the refusal.
+        first = list(islice(rest := iter(group), 1))
+        other = _best_of(filter(may_build, chain(first, rest)), request, assess)
+        if other is None and found.toolchain.problems:
+            other = _best_of(first, request, assess)
         if other and not other.problems:
             return replace(
                 other, is_usual=group is not groups[0] and not (group is groups[2] and machine.toolkits)

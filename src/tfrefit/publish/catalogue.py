@@ -1,4 +1,4 @@
-"""The wheels on a lab's indexes, and the commands that install one."""
+"""The wheels on a lab's indexes."""
 
 from __future__ import annotations
 
@@ -9,20 +9,15 @@ from dataclasses import replace
 from packaging.version import Version
 
 from tfrefit.core.console import warn
-from tfrefit.core.environments import newest_pip
 from tfrefit.core.errors import RefitError, StepFailed
-from tfrefit.core.versions import short
 from tfrefit.publish.address import PLACEHOLDER, Address, parse_address
 from tfrefit.publish.approval import REHEARSAL_PROJECT
 from tfrefit.publish.client import Client, Listed
 from tfrefit.publish.manifests import manifest_of
 from tfrefit.publish.numbers import highest_number, number_of
-from tfrefit.wheel.caps import caps_beside
-from tfrefit.wheel.manifest import Manifest
-from tfrefit.wheel.published import Entry, index_options
+from tfrefit.wheel.published import Entry
 
 _PROJECTS = ("tensorflow", "tensorflow-gpu", REHEARSAL_PROJECT)
-_FIRST_WITH_USABLE_PIP = Version("3.8")
 
 
 def _variants_on(client: Client, index: str) -> list[Listed]:
@@ -95,20 +90,3 @@ def catalogue_if_readable(indexes: Sequence[str]) -> list[Entry]:
     except RefitError as error:
         warn(f"The index is left out. {error}")
         return []
-
-
-def notes_on_pip(python: Version | None) -> list[str]:
-    if python is None or python >= _FIRST_WITH_USABLE_PIP:
-        return []
-    return [
-        f"The pip that comes with Python {short(python)} may be too old for TensorFlow's dependencies. "
-        f'First run: python -m pip install --upgrade "{newest_pip(python)}"'
-    ]
-
-
-def install_arguments(
-    requirement: str, index_url: str | None, manifest: Manifest | None = None, cudnn: str | None = None
-) -> list[str]:
-    """Returns the arguments for pip or uv. `cudnn` is a limit on NVIDIA's package."""
-    limits = [*caps_beside(requirement, manifest), *([cudnn] if cudnn else [])]
-    return ["install", *index_options(index_url), *limits, requirement]
