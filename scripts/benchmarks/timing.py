@@ -5,7 +5,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,20 +46,29 @@ class Row:
     met: bool
 
 
+# A child's peak memory counts that of its parent at the fork, so a small process starts it.
+_MEASURE = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(f"\\n{time.perf_counter() - started} {usage.ru_maxrss}")
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
 def cost_of(command, *, env=None, cwd=None, codes=(0,)) -> Cost:
     with tempfile.TemporaryFile() as output:
-        started = time.perf_counter()
         variables = os.environ | {name: str(value) for name, value in (env or {}).items()}
-        child = subprocess.Popen(
-            command, env=variables, cwd=cwd, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        measured = [sys.executable, "-IS", "-c", _MEASURE, *command]
+        code = subprocess.call(
+            measured, env=variables, cwd=cwd, stdin=subprocess.DEVNULL, stdout=output, stderr=output
         )
-        _, status, usage = os.wait4(child.pid, 0)
-        seconds = time.perf_counter() - started
-        child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode not in codes:
-            output.seek(0)
-            raise SystemExit(f"{command} exited with {child.returncode}:\n{output.read().decode()[-3000:]}")
-    return Cost(seconds, usage.ru_maxrss / 1000)
+        output.seek(0)
+        text = output.read().decode(errors="replace")
+    if code not in codes:
+        raise SystemExit(f"{command} exited with {code}:\n{text[-3000:]}")
+    seconds, kilobytes = text.splitlines()[-1].split()
+    return Cost(float(seconds), int(kilobytes) / 1000)
 
 
 def median_of(runs: int, measure: Callable[[], Cost]) -> Cost:

@@ -313,12 +313,11 @@ def _best_tag(targets: Sequence[Target], offers: Offers, request: Request, entri
     A lab that has published a release keeps to those that it has.
     """
     published = sorted({version_of_tag(entry.manifest.tag) for entry in entries}, reverse=True)
-
-    def demerit(tag: str) -> tuple[int, ...]:
-        plan = _plan_release(targets, Builds(offers, replace(request, tag=tag)), entries).plan
-        return plan.left_out, *_rank(plan, offers, request)
-
-    return min(map(tag_of, published or latest_versions()), key=demerit)
+    tags = map(tag_of, published or latest_versions())
+    plans = [_plan_release(targets, Builds(offers, replace(request, tag=tag)), entries).plan for tag in tags]
+    fewest = min(plan.left_out for plan in plans)
+    serving_most = (plan for plan in plans if plan.left_out == fewest)
+    return min(serving_most, key=lambda plan: _rank(plan, offers, request)).tag
 
 
 def plan_fleet(

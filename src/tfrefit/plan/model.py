@@ -43,6 +43,8 @@ class Notes:
     reasons: tuple[str, ...] = ()
 
     def __add__(self, other: Notes) -> Notes:
+        if not (other.problems or other.doubts or other.warnings or other.reasons):
+            return self
         return Notes(
             self.problems + other.problems,
             self.doubts + other.doubts,

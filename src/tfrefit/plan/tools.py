@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -191,20 +192,25 @@ def _needs_older_glibc(machine: Machine, request: Request) -> bool:
     return bool(request.glibc and (machine.glibc is None or Version(request.glibc) < machine.glibc))
 
 
+@cache
+def _compiler_versions(name: str) -> dict[str, Version]:
+    """Returns each major version that can be fetched, with the C++ library that its programs need."""
+    needs = table().glibcxx[name].items()
+    versions = table().tools[name].versions
+    return {major: max(each for since, each in needs if since <= Version(major)) for major in versions}
+
+
 def _compiler_tools(machine: Machine, request: Request) -> list[Tool]:
     glibc = Version(request.glibc) if request.glibc else machine.glibc or max(table().sysroots)
     if not (sysroot := max((each for each in table().sysroots if each <= glibc), default=None)):
         return []
     named = re.fullmatch(r"(gcc|clang)[-\s]?([0-9]+)((?:\.[0-9]+)+)", (request.compiler or "").lower())
+    glibcxx = None if _needs_older_glibc(machine, request) else machine.glibcxx
     tools = []
     for name in ("gcc", "clang"):
-        for major in table().tools[name].versions:
+        for major, needed in _compiler_versions(name).items():
             version = major + named[3] if named and named.groups()[:2] == (name, major) else major
-            needed = max(each for since, each in table().glibcxx[name].items() if since <= Version(major))
-            is_static = (
-                _needs_older_glibc(machine, request) or not machine.glibcxx or machine.glibcxx < needed
-            )
-            tools.append(Tool(name, version, machine.arch, str(sysroot), is_static))
+            tools.append(Tool(name, version, machine.arch, str(sysroot), not glibcxx or glibcxx < needed))
     return [tool for tool in tools if tool not in machine.unavailable]
 
 
