@@ -30,10 +30,9 @@ def parts_of(file: str) -> list[str]:
 def _missing_parts(path: str, search: Search) -> list[str] | None:
     """Lists the parts of this cuDNN that would not be found. None where the snapshot does not tell."""
     view = search.view
-    parts = parts_of(view.split(path)[1])
-    missing = [
-        part for part in parts if not (view.find([view.parent(path)], part) or search.find_for(path, part))
-    ]
+    folder, file = view.split(path)
+    parts = parts_of(file)
+    missing = [part for part in parts if not (view.find([folder], part) or search.find_for(path, part))]
     return None if parts and missing == parts and not search.is_collected else missing
 
 
@@ -56,9 +55,10 @@ def unfitness(needs: Needs, path: str, search: Search, machine: Machine) -> tupl
     return (0,)
 
 
-def _unfit(
+def check_flawed(
     needs: Needs, flaw: Finding, loaded: str, best: str, search: Search, machine: Machine
 ) -> Iterator[Finding]:
+    """Reports the flaw of the cuDNN that would be loaded. `best` is the fittest copy on the machine."""
     view = search.view
     other = cudnn_of(best, machine, view)
     is_better = unfitness(needs, best, search, machine) < unfitness(needs, loaded, search, machine)
@@ -102,13 +102,11 @@ def _check_companions(cudnn: Component, path: str, search: Search) -> Iterator[O
         yield Finding("zlibwapi", text, blocking=False)
 
 
-def check_loaded(needs: Needs, path: str, best: str, search: Search, machine: Machine) -> Iterator[Outcome]:
-    """Checks the cuDNN that would be loaded. `best` is the fittest copy on the machine."""
+def check_sound(path: str, search: Search, machine: Machine) -> Iterator[Outcome]:
+    """Checks the cuDNN that would be loaded, where it has no flaw."""
     view = search.view
     cudnn = cudnn_of(path, machine, view)
-    if flaw := flaw_of(needs, path, search, machine):
-        yield from _unfit(needs, flaw, path, best, search, machine)
-    elif cudnn is None or len(cudnn.version.release) < 2:
+    if cudnn is None or len(cudnn.version.release) < 2:
         yield not_checked("cuDNN's minor version", f"{path} has the right name, but no header tells more")
     else:
         others = [copy for copy in search.copies(view.split(path)[1]) if view.key(copy) != view.key(path)]

@@ -209,8 +209,11 @@ def _check_group(
         yield from _loaded_cuda(needs, list(loaded.values()), search, machine)
     elif group == CUDNN:
         path = loaded[libraries[0]]
-        best = _best_copy(needs, libraries[0].file, search, machine) or path
-        yield from cudnn.check_loaded(needs, path, best, search, machine)
+        if flaw := cudnn.flaw_of(needs, path, search, machine):
+            best = _best_copy(needs, libraries[0].file, search, machine) or path
+            yield from cudnn.check_flawed(needs, flaw, path, best, search, machine)
+        else:
+            yield from cudnn.check_sound(path, search, machine)
     else:
         yield passed(group, ", ".join(loaded.values()))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import cache, reduce
 from operator import and_
 from typing import NamedTuple
 
@@ -108,10 +108,10 @@ def _on_strongest(
     label: str, offer: Offer, targets: Sequence[Target], able: Sequence[Builder], builds: Builds
 ) -> PlannedWheel | None:
     """Plans the wheel on the strongest machine that can fetch its tools, else on one that has them."""
-    flags = common_cpu_flags(targets)
+    flags_lost = cache(common_cpu_flags(targets).difference)
 
     def rank(candidate: tuple[str, Machine]) -> tuple[object, ...]:
-        return len(flags.difference(candidate[1].cpu_flags or ())), *strength(candidate[1])
+        return len(flags_lost(candidate[1].cpu_flags or ())), *strength(candidate[1])
 
     alike = (
         (each.host_name, each.machine)
