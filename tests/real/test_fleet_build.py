@@ -36,7 +36,7 @@ def test_builds_what_this_host_can_then_resumes_and_serves_it(tmp_path):
     assert "Running Bazel" not in again.stderr
 
     index = tmp_path / "index"
-    tf_refit("publish", "--wheel", first["path"], "--to", index, "--without-gpu-test", code=0)
+    tf_refit("publish", "--to", index, "--without-gpu-test", code=0)
     answer = tf_refit("which", "--index", index, "--snapshot", LAB / "desk3.json", "--json", code=0)
     pip = [sys.executable, "-m", *json.loads(answer.stdout)["pip"], "--index-url", tmp_path.as_uri()]
     subprocess.run([*pip, "--no-deps", "--target", tmp_path / "site"], check=True)

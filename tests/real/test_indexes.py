@@ -19,9 +19,8 @@ from support.indexes import LOGIN, PASSWORD, built_wheel, record_test, write_whe
 from tfrefit.core.errors import RefitError
 from tfrefit.core.files import sha256_of
 from tfrefit.publish.address import parse_address
-from tfrefit.publish.catalogue import read_catalogue
+from tfrefit.publish.catalogue import install_arguments, read_catalogue
 from tfrefit.publish.client import Client
-from tfrefit.publish.pip_commands import install_arguments
 from tfrefit.publish.publishing import publish
 
 

@@ -43,9 +43,10 @@ _Given = tuple[str, object, str]  # A setting's name, its value as it was typed,
 class Entry:
     """Which wheel of a batch some settings are for."""
 
-    config: str
+    config: str  # The file that lists it, or the directory in which `fleet` planned it.
     number: int
     asked: Request  # By the file alone, which is the same on every node.
+    command: tuple[str, ...] = ()  # Builds and tests it, where no file lists it.
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -10,8 +11,8 @@ from tfrefit.batch.model import Built, Wanted
 from tfrefit.batch.running import Batch
 from tfrefit.core.checks import Status
 from tfrefit.core.errors import RefitError
-from tfrefit.core.request import Request
-from tfrefit.core.settings import Settings
+from tfrefit.core.request import Request, configure_command
+from tfrefit.core.settings import Entry, Settings
 from tfrefit.doctor.choice import opinion_on
 from tfrefit.fleet.builders import Builder, assessment_of, build_on, builders_on, capabilities_of, recipe_for
 from tfrefit.fleet.fit import Platform, mismatch
@@ -20,6 +21,7 @@ from tfrefit.machine.model import Machine
 from tfrefit.machine.resolve import resolve
 from tfrefit.machine.snapshot import snapshot_for
 from tfrefit.machine.tools import can_fetch
+from tfrefit.pipeline.state import remember_batch
 from tfrefit.plan.choice import judge, pinned
 from tfrefit.plan.model import Recipe
 from tfrefit.plan.needs import needs_of
@@ -77,13 +79,16 @@ def settings_for(wheel: PlannedWheel, host: Machine, settings: Settings) -> Sett
 
 def build_wheels(plan: FleetPlan, settings: Settings, on_result: Callable[[str, Built], None]) -> None:
     settings, wanted = replace(settings, tag=plan.tag, snapshot=None), []
-    for wheel in plan.wheels:
+    for number, wheel in enumerate(plan.wheels, 1):
         try:
-            wanted.append(Wanted(wheel.label, settings_for(wheel, _this_host(wheel, settings), settings)))
+            own = settings_for(wheel, _this_host(wheel, settings), settings)
+            entry = Entry(os.getcwd(), number, own.request, tuple(configure_command(own.request)))
+            wanted.append(Wanted(wheel.label, replace(own, entry=entry)))
         except _CannotBuildHere as obstacle:
             on_result(wheel.label, Built(Status.NOT_RUN, str(obstacle)))
         except (RefitError, OSError) as error:
             on_result(wheel.label, Built(Status.FAILED, str(error)))
+    remember_batch([each.settings for each in wanted])
     batch = Batch(wanted, on_result)
     batch.configure()
     batch.build_and_test()

@@ -9,7 +9,7 @@ from packaging.version import Version
 from tfrefit.core.errors import EXIT_FINDING, Problem, Refusal
 from tfrefit.core.versions import join_capabilities
 from tfrefit.doctor.choice import Host, Match, choose_wheel, opinion_on, published_match, wanted_release
-from tfrefit.publish.pip_commands import install_arguments
+from tfrefit.publish.catalogue import install_arguments
 from tfrefit.releases import latest_versions, version_of_tag
 from tfrefit.wheel.manifest import Manifest
 from tfrefit.wheel.official import official_needs

@@ -16,7 +16,7 @@ from tfrefit.core.secrets import redact
 from tfrefit.core.versions import join_capabilities
 from tfrefit.fleet.fit import RULES, first_broken_rule, in_words
 from tfrefit.fleet.model import FleetPlan, Outcome, Placement, PlannedWheel
-from tfrefit.publish.pip_commands import notes_on_pip
+from tfrefit.publish.catalogue import notes_on_pip
 
 
 def headline(plan: FleetPlan) -> str:

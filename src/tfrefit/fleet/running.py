@@ -19,6 +19,7 @@ from tfrefit.fleet.lab import Lab, for_pythons, is_snapshot_name, lab_of, read_l
 from tfrefit.fleet.model import FleetPlan
 from tfrefit.fleet.planning import plan_fleet
 from tfrefit.fleet.report import as_batch_file, as_page
+from tfrefit.publish.catalogue import catalogue_if_readable
 from tfrefit.releases import release_of, version_of_tag
 
 
@@ -82,12 +83,7 @@ def run_fleet(
         raise RefitError(f"--report and --batch-file both name {report}.", "Give each its own file.")
     settings = replace(settings, tag=_tag(settings))
     lab = for_pythons(_gather(origin), pythons)
-    entries = []
-    if settings.index:
-        from tfrefit.publish.catalogue import catalogue_if_readable  # Slow to import.
-
-        entries = catalogue_if_readable(settings.index)
-    plan = plan_fleet(lab.targets, lab.absent, settings.request, entries)
+    plan = plan_fleet(lab.targets, lab.absent, settings.request, catalogue_if_readable(settings.index))
     if batch_file:
         write_file(batch_file, as_batch_file(plan))
     if report:

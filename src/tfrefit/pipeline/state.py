@@ -39,6 +39,7 @@ class StoredEntry:
     config: str
     number: int
     digest: str  # Of what the file asked. That may hold secrets.
+    command: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,8 @@ def _own_file() -> Path:
 
 def _slot(entry: Entry, *, rehearse: bool) -> tuple[Path, StoredEntry]:
     """Each wheel of a batch has a file of its own, so that the jobs of an array never write the same one."""
-    digest = fingerprint(to_json(entry.asked))
-    return _file_for(entry.config, entry.number, rehearse), StoredEntry(entry.config, entry.number, digest)
+    stored = StoredEntry(entry.config, entry.number, fingerprint(to_json(entry.asked)), entry.command)
+    return _file_for(entry.config, entry.number, rehearse), stored
 
 
 def _latest_file() -> Path:
@@ -220,7 +221,7 @@ def last_wheel() -> Path:
 
 
 def last_wheels() -> list[Path]:
-    """The wheels of this directory's last `batch` or `configure`, and never another directory's."""
+    """The wheels of this directory's last `batch`, `fleet` or `configure`, and never another directory's."""
     if _own_file() not in _taken and (slots := load_cached(_batch_file(), list[Path])):
         return [_wheel_of(_read(slot).plan if slot.exists() else None) for slot in slots]
     is_ours = _own_file() in _taken or earlier_plan()

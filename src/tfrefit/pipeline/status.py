@@ -58,7 +58,8 @@ def _as_recorded(journal: Journal) -> Build:
 def _command(stored: Stored, *tasks: str) -> tuple[str, ...]:
     if entry := stored.entry:
         rehearse = ["--rehearse"] if stored.rehearsal else []
-        return ("tf-refit", "batch", "--config", entry.config, "--only", str(entry.number), *rehearse)
+        listed = ("tf-refit", "batch", "--config", entry.config, "--only", str(entry.number), *rehearse)
+        return entry.command or listed
     return ("tf-refit", *tasks)
 
 

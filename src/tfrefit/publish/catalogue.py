@@ -1,23 +1,30 @@
-"""The wheels on a lab's indexes."""
+"""The wheels on a lab's indexes, and the commands that install one."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
 from tfrefit.core.console import warn
+from tfrefit.core.environments import newest_pip
 from tfrefit.core.errors import RefitError, StepFailed
+from tfrefit.core.versions import short
 from tfrefit.publish.address import PLACEHOLDER, Address, parse_address
 from tfrefit.publish.approval import REHEARSAL_PROJECT
-from tfrefit.publish.client import Client, Listed
-from tfrefit.publish.manifests import manifest_of
 from tfrefit.publish.numbers import highest_number, number_of
-from tfrefit.wheel.published import Entry
+from tfrefit.wheel.caps import caps_beside
+from tfrefit.wheel.manifest import Manifest
+from tfrefit.wheel.published import Entry, index_options
+
+if TYPE_CHECKING:  # They need requests, which is slow to import, and most commands are given no index.
+    from tfrefit.publish.client import Client, Listed
 
 _PROJECTS = ("tensorflow", "tensorflow-gpu", REHEARSAL_PROJECT)
+_FIRST_WITH_USABLE_PIP = Version("3.8")
 
 
 def _variants_on(client: Client, index: str) -> list[Listed]:
@@ -46,6 +53,8 @@ def _indexes(client: Client, address: Address) -> Iterator[tuple[str, list[Liste
 
 def _entry(client: Client, index: str, wheel: Listed) -> Entry | None:
     """Reads a listed wheel's manifest. A bad wheel is left out with a warning."""
+    from tfrefit.publish.manifests import manifest_of
+
     try:
         manifest = manifest_of(client, index, wheel)
     except StepFailed:
@@ -62,6 +71,10 @@ def _entry(client: Client, index: str, wheel: Listed) -> Entry | None:
 
 def read_catalogue(indexes: Sequence[str], release: Version | None) -> list[Entry]:
     """Lists our wheels on the indexes: all, or those of one release. Indexes that hold none are an error."""
+    if not indexes:
+        return []
+    from tfrefit.publish.client import Client
+
     addresses = [parse_address(index) for index in indexes]
     for address in addresses:
         if address.directory and not address.directory.is_dir():
@@ -74,7 +87,7 @@ def read_catalogue(indexes: Sequence[str], release: Version | None) -> list[Entr
                 holds_any |= bool(listed)
                 wanted = (wheel for wheel in listed if release in (None, Version(wheel.version.public)))
                 entries += filter(None, [_entry(client, index, wheel) for wheel in wanted])
-    if addresses and not holds_any:
+    if not holds_any:
         raise StepFailed(
             f"There is no wheel of ours on {', '.join(address.url for address in addresses)}.",
             "Give --index what `publish --to` was given. If the server does not list the indexes there, "
@@ -90,3 +103,20 @@ def catalogue_if_readable(indexes: Sequence[str]) -> list[Entry]:
     except RefitError as error:
         warn(f"The index is left out. {error}")
         return []
+
+
+def notes_on_pip(python: Version | None) -> list[str]:
+    if python is None or python >= _FIRST_WITH_USABLE_PIP:
+        return []
+    return [
+        f"The pip that comes with Python {short(python)} may be too old for TensorFlow's dependencies. "
+        f'First run: python -m pip install --upgrade "{newest_pip(python)}"'
+    ]
+
+
+def install_arguments(
+    requirement: str, index_url: str | None, manifest: Manifest | None = None, cudnn: str | None = None
+) -> list[str]:
+    """Returns the arguments for pip or uv. `cudnn` is a limit on NVIDIA's package."""
+    limits = [*caps_beside(requirement, manifest), *([cudnn] if cudnn else [])]
+    return ["install", *index_options(index_url), *limits, requirement]

@@ -44,6 +44,7 @@ def doctor(
     from tfrefit.doctor.command import run_doctor, seconds_to_run
     from tfrefit.doctor.report import render
     from tfrefit.machine.snapshot import snapshot_for
+    from tfrefit.publish.catalogue import catalogue_if_readable
 
     flags = {"snapshot": snapshot, "python": python, "cuda": cuda, "cudnn": cudnn, "index": index}
     settings = load_settings(flags, config)
@@ -51,11 +52,7 @@ def doctor(
         warn("A saved snapshot is examined as it is: --python, --cuda and --cudnn do not apply.")
     names_another = wheel is not None or tensorflow is not None
     seconds = seconds_to_run(settings, run=run, timeout=timeout, names_another=names_another)
-    entries = []
-    if settings.index:
-        from tfrefit.publish.catalogue import catalogue_if_readable  # Slow to import.
-
-        entries = catalogue_if_readable(settings.index)
+    entries = catalogue_if_readable(settings.index)
     diagnosis = run_doctor(settings, snapshot_for(settings), wheel, tensorflow, seconds, entries).diagnosis
     if json:
         result(to_json(diagnosis))

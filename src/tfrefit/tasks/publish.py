@@ -9,7 +9,7 @@ from tfrefit.tasks._command import command
 
 @command(
     repeatable=["wheel"],
-    wheel="a wheel to publish; may be repeated (default: the one just built, or those of `batch` before it)",
+    wheel="a wheel to publish; may be repeated (default: the one just built, or all of `batch` or `fleet`)",
     to="a directory, or an index's upload URL, in which {variant} stands for the wheel's toolchain",
     build_number="put this number in the name, beside an earlier wheel; pip takes the highest",
     without_gpu_test="accept a wheel whose test ran on no GPU",

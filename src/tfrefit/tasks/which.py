@@ -38,8 +38,7 @@ def which(
     from tfrefit.doctor.choice import host_of, wanted_release
     from tfrefit.fleet.matching import best_match, notes_on, pip_arguments
     from tfrefit.machine.snapshot import snapshot_for
-    from tfrefit.publish.catalogue import read_catalogue
-    from tfrefit.publish.pip_commands import notes_on_pip
+    from tfrefit.publish.catalogue import notes_on_pip, read_catalogue
     from tfrefit.releases import version_of_tag
 
     if project is not None and (project.lower() not in ("pip", "uv", "poetry") or uv or json):

@@ -1,5 +1,6 @@
 """The pipeline is a stand-in here; tests/real/test_fleet_build.py runs the real one."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -7,12 +8,14 @@ import pytest
 from support.indexes import built_wheel, record_test
 from support.labs import AVX, plan_for
 from support.machines import as_snapshot, linux
+from support.preflight import made_up_plan
 from tfrefit.batch import running
 from tfrefit.core.checks import Status
 from tfrefit.core.errors import RefitError, StepFailed
 from tfrefit.core.settings import Settings
 from tfrefit.core.versions import join_capabilities, parse_capabilities
 from tfrefit.fleet import building
+from tfrefit.pipeline import state
 from tfrefit.verify.record import load_record
 
 LAB = [
@@ -69,6 +72,16 @@ def test_the_plan_decides_gpus_cpu_flags_and_python_and_other_settings_pass_thro
     assert (join_capabilities(first.compute), set(first.cpu_flags)) == ("6.1,8.6", set(AVX))
     assert (first.python, second.python) == ("/usr/bin/python3.11", "/usr/bin/python3.10")
     assert (first.tag, first.remote_cache, first.rehearse) == ("v2.14.1", "grpc://cache:1", True)
+
+
+def test_each_wheel_keeps_its_own_plan_and_publish_takes_them_all(host, monkeypatch):
+    monkeypatch.setattr(state, "finished_wheel", lambda plan: plan.recipe.capabilities)
+    run()
+    for settings in host.configured:
+        state.save_plan(made_up_plan(Path.cwd(), linux(gpus=list(map(str, settings.compute)))), settings)
+    assert list(map(join_capabilities, state.last_wheels())) == ["6.1,8.6", "8.0"]
+    commands = sorted(" ".join(each.entry.command) for each in state.stored_plans())
+    assert "--compute 8.0" in commands[0] and "--compute 6.1,8.6" in commands[1]
 
 
 def test_continues_past_a_failure_and_tests_no_wheel_twice(host):

@@ -8,7 +8,7 @@ from support.labs import AVX, plan_for
 from support.machines import as_machine, as_snapshot, linux, windows
 from tfrefit.fleet.fit import Target
 from tfrefit.fleet.matching import NothingFits, best_match
-from tfrefit.publish.pip_commands import install_arguments
+from tfrefit.publish.catalogue import install_arguments
 from tfrefit.wheel.manifest import manifest_inside
 
 

@@ -7,7 +7,7 @@ from support import machines
 from support.cli import tf_refit
 from support.indexes import built_wheel, record_test
 from tfrefit.core.process import pasteable
-from tfrefit.publish.pip_commands import install_arguments
+from tfrefit.publish.catalogue import install_arguments
 from tfrefit.publish.publishing import publish
 from tfrefit.wheel.caps import caps_for
 from tfrefit.wheel.manifest import manifest_inside
