@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import chain, islice
+from itertools import tee
 from typing import TypeVar
 
 from packaging.version import Version
@@ -25,7 +25,7 @@ from tfrefit.plan.compilers import choose_compiler, is_tested
 from tfrefit.plan.hardware import check_cudnn, code_for_gpus
 from tfrefit.plan.known_builds import is_built_with_clang
 from tfrefit.plan.model import Verdict, refuse
-from tfrefit.plan.verdict import Assessment
+from tfrefit.plan.verdict import Assessment, source_limits
 
 T = TypeVar("T")
 Assess = Callable[[Toolchain], Assessment]
@@ -285,9 +285,20 @@ def _equipped(found: Assessment, request: Request, assess: Assess) -> Assessment
     return other if _faults(other) < _faults(found) or found.compiler is None else found
 
 
-def _has_code_for(toolchain: Toolchain, found: Assessment) -> bool:
+def _gpu_problems(toolchain: Toolchain, found: Assessment) -> int:
     _, notes = code_for_gpus(toolchain, found.gpus)
-    return not (notes.problems or check_cudnn(toolchain, found.gpus, found.profile.version).problems)
+    return len((notes + check_cudnn(toolchain, found.gpus, found.profile.version)).problems)
+
+
+def _least_to_blame(toolchains: Iterable[Toolchain], found: Assessment) -> list[Toolchain]:
+    """Picks one to word a refusal with, so that it does not blame a version that nobody asked for."""
+    blamed: dict[int, Toolchain] = {}
+    for each in toolchains:
+        limits = source_limits(each, (), found.profile)
+        blamed.setdefault(_gpu_problems(each, found) + len(limits.problems), each)
+        if 0 in blamed:
+            break
+    return [blamed[min(blamed)]] if blamed else []
 
 
 def _best_of(toolchains: Iterable[Toolchain], request: Request, assess: Assess) -> Assessment | None:
@@ -311,25 +322,22 @@ def with_tools(
     if not (found := _equipped(found, request, assess)).problems:
         return found
     fits_python = machine.python and series(machine.python.version) in found.profile.pythons
-
-    def may_build(toolchain: Toolchain) -> bool:
-        return bool(fits_python) and (request.force or _has_code_for(toolchain, found))
-
+    lacks_a_part = bool(found.toolchain.problems)
     groups = (
         toolchains[1:],
         _for_installed_libraries(machine, request),
         _for_libraries_from_pip(machine, request),
     )
     for group in groups:
-        # Where none may, the first is enough to word the refusal.
-        first = list(islice(rest := iter(group), 1))
-        other = _best_of(filter(may_build, chain(first, rest)), request, assess)
-        if other is None and found.toolchain.problems:
-            other = _best_of(first, request, assess)
+        first_pass, second_pass = tee(group)
+        hopeful = (each for each in first_pass if request.force or not _gpu_problems(each, found))
+        other = _best_of(hopeful, request, assess) if fits_python else None
         if other and not other.problems:
             return replace(
                 other, is_usual=group is not groups[0] and not (group is groups[2] and machine.toolkits)
             )
-        if other and found.toolchain.problems:  # That a part is missing is no longer what stands in the way.
-            found = other
+        if lacks_a_part:  # That is no longer what stands in the way.
+            other = other or _best_of(_least_to_blame(second_pass, found), request, assess)
+            if other and (found.toolchain.problems or len(other.problems) < len(found.problems)):
+                found = other
     return found

@@ -65,7 +65,7 @@ def _untested(
     return tuple(text for text, differs in differences.items() if differs)
 
 
-def _source_limits(toolchain: Toolchain, capabilities: tuple[Capability, ...], profile: Profile) -> Notes:
+def source_limits(toolchain: Toolchain, capabilities: tuple[Capability, ...], profile: Profile) -> Notes:
     version, os, notes = profile.version, profile.os, Notes()
     if toolchain.cuda:
         cuda = short(toolchain.cuda.version)
@@ -149,7 +149,7 @@ def assess(
         chosen, compiler_notes = choose_compiler(
             machine, cuda.version if cuda else None, capabilities, profile, request, lacks_parts
         )
-    limits = _source_limits(toolchain, capabilities, profile)
+    limits = source_limits(toolchain, capabilities, profile)
     cures: tuple[Cure, ...] = ()
     untested: tuple[str, ...] = ()
     combination = None

@@ -138,3 +138,17 @@ def test_a_cuda_that_the_channel_lacks_gives_way_to_the_next():
     first = decide(machine, Request("v2.14.1"))
     second = decide(replace(machine, unavailable=first.tools[:1]), Request("v2.14.1"))
     assert [str(each.cuda.version) for each in (first, second)] == ["12.3", "12.2"]
+
+
+@pytest.mark.parametrize(
+    ("tag", "facts", "cause"),
+    [
+        ("v2.14.1", {"python": "3.12.3"}, "not 3.12"),
+        ("v2.14.1", {"gpus": []}, "No GPU was found"),
+        ("v2.20.0", {"gpus": ["3.0"]}, "compute capability 3.0"),
+    ],
+)
+def test_a_refusal_blames_no_version_that_would_only_have_been_fetched(tag, facts, cause):
+    machine = linux(cuda=None, cudnn=None, driver="580.95.05", **facts)
+    refused = str(refusal(machine, tag, fetch_tools=True))
+    assert cause in refused and "CUDA 13" not in refused and "against cuDNN" not in refused
