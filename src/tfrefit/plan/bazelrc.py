@@ -321,7 +321,7 @@ def _sections(recipe: Recipe, places: Places) -> dict[str, list[Option]]:
         "The compiler": [*_compiler(recipe), *_features(recipe), *_platform(recipe)],
         "The wheel": [*_wheel(recipe)],
         "Fixed here, so that another shell does not start the build again.": [*_variables(recipe, places)],
-        "Cures": [_flags(option) for cure in recipe.cures for option in cure.options],
+        "Options that patches add": [_flags(option) for cure in recipe.cures for option in cure.options],
         "Your own": [_flags(option) for option in recipe.bazel_options],
     }
 

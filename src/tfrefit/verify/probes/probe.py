@@ -100,8 +100,12 @@ def libraries(package: "Any", options: "Dict[str, Any]") -> str:
     found = [(name, file_behind(package, name)) for name in options["libraries"]]
     for name, path in found:
         require_same(path, options["built_for"].get(name))
-    text = "\n".join(os.path.realpath(path) if path else name + " was not found" for name, path in found)
-    if not all(path for name, path in found if name in options["needed"]):
+    lines = [os.path.realpath(path) for _, path in found if path]
+    absent = [name for name, path in found if not path]
+    needed = [name + " was not found" for name in absent if name in options["needed"]]
+    others = ", ".join(name for name in absent if name not in options["needed"])
+    text = "\n".join(lines + needed + (["only on the machine that built it: " + others] if others else []))
+    if needed:
         raise NotRun(text)
     return text
 
