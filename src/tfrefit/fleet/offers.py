@@ -70,7 +70,6 @@ class Builds:
         self._confirmed = 0
         self._as_demanding: dict[tuple[int, Capabilities], int] = {}
         self._needs: dict[tuple[int, Capabilities], Needs | None] = {}
-        self._last_able: dict[tuple[int, int], Assessment] = {}
 
     def _builds_for_some_gpu(self, builder: Builder) -> bool:
         machine = replace(builder.toolchain.machine, gpus=())
@@ -100,14 +99,8 @@ class Builds:
     def able(self, number: int, capabilities: Capabilities) -> Iterator[tuple[Assessment, list[Builder]]]:
         """The groups of like builders that can make this offer's wheel for these GPUs."""
         request = replace(self.request, compute=capabilities)
-        for position, group in enumerate(self.offers.builders[number]):
-            # The toolchain that served other GPUs mostly serves these, which spares the search for one.
-            earlier = self._last_able.get((number, position))
-            found = assess(earlier.toolchain, request, earlier.profile) if earlier else None
-            if not found or found.problems:
-                found = assessment_of(group[0], request)
-            if found and not found.problems:
-                self._last_able[number, position] = found
+        for group in self.offers.builders[number]:
+            if (found := assessment_of(group[0], request)) and not found.problems:
                 yield found, group
 
     def needs(self, number: int, capabilities: Capabilities) -> Needs | None:

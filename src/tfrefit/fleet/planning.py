@@ -313,10 +313,12 @@ def _best_tag(targets: Sequence[Target], offers: Offers, request: Request, entri
     A lab that has published a release keeps to those that it has.
     """
     published = sorted({version_of_tag(entry.manifest.tag) for entry in entries}, reverse=True)
-    tags = map(tag_of, published or latest_versions())
-    plans = [_plan_release(targets, Builds(offers, replace(request, tag=tag)), entries).plan for tag in tags]
-    fewest = min(plan.left_out for plan in plans)
-    serving_most = (plan for plan in plans if plan.left_out == fewest)
+    serving_most: list[FleetPlan] = []
+    for tag in map(tag_of, published or latest_versions()):
+        builds = Builds(offers, replace(request, tag=tag))
+        plans = [*serving_most, _plan_release(targets, builds, entries).plan]
+        fewest = min(plan.left_out for plan in plans)
+        serving_most = [plan for plan in plans if plan.left_out == fewest]
     return min(serving_most, key=lambda plan: _rank(plan, offers, request)).tag
 
 
