@@ -43,10 +43,10 @@ _Given = tuple[str, object, str]  # A setting's name, its value as it was typed,
 class Entry:
     """Which wheel of a batch some settings are for."""
 
-    config: str  # The file that lists it, or the directory in which `fleet` planned it.
+    origin: str  # The file that lists it, or the directory in which `fleet` planned it.
     number: int
     asked: Request  # By the file alone, which is the same on every node.
-    command: tuple[str, ...] = ()  # Builds and tests it, where no file lists it.
+    is_listed: bool = True
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from tfrefit.batch.model import Built, Wanted
 from tfrefit.batch.running import Batch
 from tfrefit.core.checks import Status
 from tfrefit.core.errors import RefitError
-from tfrefit.core.request import Request, configure_command
+from tfrefit.core.request import Request
 from tfrefit.core.settings import Entry, Settings
 from tfrefit.doctor.choice import opinion_on
 from tfrefit.fleet.builders import Builder, assessment_of, build_on, builders_on, capabilities_of, recipe_for
@@ -82,7 +82,7 @@ def build_wheels(plan: FleetPlan, settings: Settings, on_result: Callable[[str, 
     for number, wheel in enumerate(plan.wheels, 1):
         try:
             own = settings_for(wheel, _this_host(wheel, settings), settings)
-            entry = Entry(os.getcwd(), number, own.request, tuple(configure_command(own.request)))
+            entry = Entry(os.getcwd(), number, own.request, is_listed=False)
             wanted.append(Wanted(wheel.label, replace(own, entry=entry)))
         except _CannotBuildHere as obstacle:
             on_result(wheel.label, Built(Status.NOT_RUN, str(obstacle)))

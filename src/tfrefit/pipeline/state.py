@@ -24,6 +24,7 @@ from tfrefit.core.documents import (
 )
 from tfrefit.core.errors import RefitError
 from tfrefit.core.home import Area
+from tfrefit.core.request import configure_command
 from tfrefit.core.settings import Entry, Settings
 from tfrefit.pipeline.contradictions import Configured, record_of, require_agreement
 
@@ -39,7 +40,7 @@ class StoredEntry:
     config: str
     number: int
     digest: str  # Of what the file asked. That may hold secrets.
-    command: tuple[str, ...] = ()
+    command: tuple[str, ...] = ()  # Builds and tests it, where no file lists it.
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,9 @@ def _own_file() -> Path:
 
 def _slot(entry: Entry, *, rehearse: bool) -> tuple[Path, StoredEntry]:
     """Each wheel of a batch has a file of its own, so that the jobs of an array never write the same one."""
-    stored = StoredEntry(entry.config, entry.number, fingerprint(to_json(entry.asked)), entry.command)
-    return _file_for(entry.config, entry.number, rehearse), stored
+    command = () if entry.is_listed else tuple(configure_command(entry.asked))
+    stored = StoredEntry(entry.origin, entry.number, fingerprint(to_json(entry.asked)), command)
+    return _file_for(entry.origin, entry.number, rehearse), stored
 
 
 def _latest_file() -> Path:

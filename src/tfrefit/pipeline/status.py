@@ -56,11 +56,12 @@ def _as_recorded(journal: Journal) -> Build:
 
 
 def _command(stored: Stored, *tasks: str) -> tuple[str, ...]:
-    if entry := stored.entry:
-        rehearse = ["--rehearse"] if stored.rehearsal else []
-        listed = ("tf-refit", "batch", "--config", entry.config, "--only", str(entry.number), *rehearse)
-        return entry.command or listed
-    return ("tf-refit", *tasks)
+    if not (entry := stored.entry):
+        return ("tf-refit", *tasks)
+    if entry.command:
+        return entry.command
+    rehearse = ["--rehearse"] if stored.rehearsal else []
+    return ("tf-refit", "batch", "--config", entry.config, "--only", str(entry.number), *rehearse)
 
 
 def _of_plan(stored: Stored, journal: Journal | None) -> Build:
