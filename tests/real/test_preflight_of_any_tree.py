@@ -99,6 +99,8 @@ def test_each_step_fails_and_then_passes(tmp_path, url, home, version, sets):
         r"generated configuration +passed .*CUDA 12.2.*cuDNN 8.*capabilities 7.5, Python 3.11", said
     )
     assert re.search(r"riskiest steps +passed .*2 third-party C\+\+.* the link of", said)
+    # Only a header that it generates needs the tool, and Bazel 7 hides a compile's headers.
+    assert any("/tool.cc" in steps.read_text() for steps in home.glob("results/steps/*"))
     assert re.search(r"estimate +passed .* of compiling, and about .* of disk", said)
     assert (state()["state"], state()["command"]) == ("planned", ["tf-refit", "build", "test"])
     built = {path: path.stat().st_mtime_ns for path in home.glob("bazel/*/execroot/*/bazel-out/**/code*.o")}

@@ -142,11 +142,7 @@ def _hosts_to_authorize(plan: Plan, services: Sequence[Service]) -> Iterator[str
 @contextmanager
 def remote_flags(plan: Plan, services: Sequence[Service]) -> Iterator[list[str]]:
     """The credentials can be had only inside this block."""
-    flags = (
-        flags_for(plan.bazel, "remote_patience") + flags_for(plan.bazel, "remote_downloads")
-        if services
-        else []
-    )
+    flags = flags_for(plan.bazel, "remote_patience") if services else []
     for service in services:
         flags += flags_for(plan.bazel, f"remote_{service.role}", url=service.url)
         if service.path and not service.is_http:

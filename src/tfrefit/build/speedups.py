@@ -72,20 +72,20 @@ def speedup_options(plan: Plan) -> list[str]:
     return [option for speedup in speedups_of(plan).values() for option in speedup.options]
 
 
-def _errors(log: Path) -> str:
+def errors_in(log: Path) -> str:
     with log.open(encoding="utf-8", errors="replace") as lines:
         return "".join(line for line in lines if line.startswith("ERROR: "))
 
 
 def failed_in_analysis(log: Path) -> bool:
-    return bool(re.search(load_table("speedups", _Table).failed_analysis, _errors(log)))
+    return bool(re.search(load_table("speedups", _Table).failed_analysis, errors_in(log)))
 
 
 def suspects(plan: Plan, log: Path) -> list[str]:
     """The speed-ups that may have caused the failure in this log of Bazel's."""
     if failed_in_analysis(log):
         return [name for name, each in speedups_of(plan).items() if each.can_fail]
-    errors = _errors(log)
+    errors = errors_in(log)
     return [
         name for name, each in speedups_of(plan).items() if each.failure and re.search(each.failure, errors)
     ]

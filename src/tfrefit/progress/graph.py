@@ -16,6 +16,7 @@ _Fields = Mapping[str, list[str]]
 _Node = tuple[str, str]  # An action or a set of files, and its number.
 _OBJECT = re.compile(r"(\.pic)?\.(o|obj)$")
 _VARIABLES = "environment_variables"
+_HEADERS = "TfrefitHeaders"  # See configs/headers.bzl.
 _SOURCE_SUFFIXES = (".cc", ".c", ".cpp", ".cxx", ".cu", ".S", ".s", ".asm", ".C")
 
 
@@ -81,6 +82,11 @@ class _Reader:
             for number, action in self.actions.items()
             for output in action["output_ids"]
         }
+        self._headers = {
+            self._configured_target(action): action["input_dep_set_ids"]
+            for action in self.actions.values()
+            if _first(action, "mnemonic") == _HEADERS
+        }
 
     def _path(self, artifact: str) -> str:
         """Whole in old releases of Bazel, and a chain of names in newer ones."""
@@ -97,14 +103,16 @@ class _Reader:
         outputs = [self.path(each) for each in (*action["primary_output_id"], *action["output_ids"])]
         return next(filter(_OBJECT.search, outputs), outputs[0] if outputs else "")
 
+    def _configured_target(self, action: _Fields) -> tuple[str, ...]:
+        return self.label(action), *self.output(action).split("/")[:2]
+
     def needs(self, node: _Node) -> list[_Node]:
         kind, number = node
         if kind == "action":
             action = self.actions[number]
-            return [
-                ("set", each)
-                for each in (*action["input_dep_set_ids"], *action["scheduling_dep_dep_set_ids"])
-            ]
+            is_compile = _first(action, "mnemonic") == "CppCompile"
+            headers = self._headers.get(self._configured_target(action), ()) if is_compile else ()
+            return [("set", each) for each in (*action["input_dep_set_ids"], *headers)]
         files, sets = self._sets[number]
         makers = filter(None, (self._makers.get(self.path(file)) for file in files))
         return [*(("action", maker) for maker in makers), *(("set", each) for each in sets)]

@@ -20,6 +20,7 @@ def test_a_flag_is_spelt_for_its_bazel_or_left_out():
         return flags_for(Bazel("bazel", Version(version)), "disk_cache", path="/{a}")
 
     assert (disk_cache("6.5.0"), disk_cache("0.5.4")) == (["--disk_cache=/{a}"], [])
+    assert "--remote_download_outputs=all" in disk_cache("7.4.1")
 
 
 def test_placeholders_follow_loads_through_the_tree_and_stop_at_real_repositories(tmp_path):

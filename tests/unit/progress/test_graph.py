@@ -25,6 +25,16 @@ def test_the_steps_are_those_that_the_target_needs_each_once(new):
     assert needs["relu.cu.cc"] == {"relu.cu.cc", "made.h"} and len(needs["libtensorflow.so"]) == 4
 
 
+def test_a_compile_waits_for_the_headers_of_its_target_in_its_own_configuration():
+    tools = "bazel-out/k8-opt-exec/bin"
+    header = Action("//tensorflow:header", "Genrule", f"{BIN}/tensorflow/made.h")
+    own, for_tool = compiling("tensorflow/a.cc"), compiling("tensorflow/a.cc", folder=tools)
+    shown = Action(own.label, "TfrefitHeaders", f"{BIN}/tensorflow/a.tfrefit-headers", (header.output,))
+    graph = graph_of(packing(own, for_tool), own, for_tool, header, shown, new=True)
+    sizes = {step.output: bits.bit_count() for step, bits in zip(graph.steps, graph.closures, strict=True)}
+    assert sizes == {header.output: 1, own.output: 2, for_tool.output: 1}
+
+
 def test_a_chain_deeper_than_pythons_stack_is_read():
     chain = [Action("//a:a", "Genrule", f"{BIN}/{n}", (f"{BIN}/{n - 1}",)) for n in range(3000)]
     assert len(graph_of(packing(chain[-1]), *chain).steps) == 3000
