@@ -73,6 +73,11 @@ class _Selection:
         cheapest = min(filter(self.could_fit, numbers), key=self.cost, default=None)
         return cheapest if cheapest is not None and self.add(cheapest) else None
 
+    def add_one_of_each(self, groups: Iterable[Sequence[int]]) -> None:
+        """The cheapest group first, so that a costly one cannot use up the budget."""
+        for group in sorted(groups, key=lambda group: min(map(self.cost, group))):
+            self.add_one_of(group)
+
 
 def _configuration(path: str) -> list[str]:
     return path.split("/")[:2]
@@ -121,15 +126,16 @@ def choose_risks(graph: Graph, includes: Includes, jobs: int) -> Risks:
 
     def add_users_of_headers(*, installed: bool) -> None:
         """A header that one compiler finds, the other may not. A file that names it surely reaches it."""
-        for (header, _), group in sorted(faces.items()):
-            if is_installed(header) == installed:
-                naming = [n for n in group if header in includes.direct(steps[n].source or "")]
-                selection.add_one_of(naming or group)
+        groups = [
+            [n for n in group if header in includes.direct(steps[n].source or "")] or group
+            for (header, _), group in sorted(faces.items())
+            if is_installed(header) == installed
+        ]
+        selection.add_one_of_each(groups)
 
     add_users_of_headers(installed=True)
     first, cost_of_first = tuple(steps[number] for number in selection.wanted), selection.cost()
-    for group in sorted(kinds.values(), key=lambda group: min(map(selection.cost, group))):
-        selection.add_one_of(group)
+    selection.add_one_of_each(kinds.values())
     link = _add_link(selection, graph, candidates, [_bits(direct), _bits(own), ~0])
     # A dependency that compiles may still not be the version that TensorFlow is written for.
     add_users_of_headers(installed=False)
