@@ -61,6 +61,7 @@ class Tracker:
         self._by_label: defaultdict[str, list[Step]] = defaultdict(list)
         self._from_cache: deque[bool] = deque(maxlen=_RECENT_STEPS)
         self._namesakes: list[Step] = []  # Of the step that started last, if it has any.
+        self._rivals: dict[Step, list[Step]] = {}  # What each running step may really be.
         self._busy = self._elapsed = 0.0
         self._last: float | None = None
         self._seconds: dict[str, float] | None = None
@@ -87,6 +88,9 @@ class Tracker:
     def is_done(self, step: Step) -> bool:
         return step.output in self._sizes
 
+    def _is_known(self, step: Step) -> bool:
+        return step in self.running or self.is_done(step)
+
     def _steps_in(self, label: str, message: str) -> list[Step]:
         """Those that a line of --subcommands may mean, the likeliest first."""
         named = {posixpath.basename(word) for word in message.split()}
@@ -97,15 +101,12 @@ class Tracker:
             likely, key=lambda s: (not s.name.endswith(paths), s.is_for_tool != for_tool, self.is_done(s))
         )
 
-    def _correct_guess(self, line: str) -> None:
-        """The command that follows names its output, which tells namesakes apart."""
-        guess = self._namesakes[0]
-        if meant := next((step for step in self._namesakes if step.output in line), None):
-            self._namesakes = []
-            if meant != guess and guess in self.running:
-                self.start(meant, self.running.pop(guess))
-                if self._is_current(guess) and (size := self._size_of(guess)) is not None:
-                    self._sizes[guess.output] = size
+    def _correct(self, guess: Step, meant: Step) -> None:
+        self._rivals.pop(guess, None)
+        if meant != guess and guess in self.running:
+            self.start(meant, self.running.pop(guess))
+            if self._is_current(guess) and (size := self._size_of(guess)) is not None:
+                self._sizes[guess.output] = size
 
     def note(self, line: str, now: float) -> list[Step]:
         """Returns the steps that this line says have failed."""
@@ -115,16 +116,17 @@ class Tracker:
             self._namesakes = steps if len(steps) > 1 else []
             if steps:
                 self.start(steps[0], now)
-        elif self._namesakes:
-            self._correct_guess(line)
+                self._rivals[steps[0]] = [step for step in steps[1:] if self._size_of(step) is None]
+        elif meant := next((step for step in self._namesakes if step.output in line), None):
+            self._correct(self._namesakes[0], meant)  # The command that follows names its output.
+            self._namesakes = []
         if not line.startswith("ERROR: "):
             return []
         # An old Bazel names the output without bazel-out/CONFIGURATION/bin, or else only the rule.
         named = [step for step in self.running if step.name in line or step.output.split("/", 3)[-1] in line]
-        failed = (
-            named
-            or [step for step in self.running if f"{step.label}'" in line or f"{step.label} " in line][:1]
-        )
+        of_rule = [step for step in self.running if re.search(f"{re.escape(step.label)}[' )]", line)]
+        # A newer one names a dependency's file without external/NAME.
+        failed = named or sorted(of_rule, key=lambda step: f"{step.file} " not in line)[:1]
         for step in failed:
             del self.running[step]
         return failed
@@ -152,8 +154,13 @@ class Tracker:
 
     def look(self, now: float) -> None:
         for step in list(self.running):
-            if (size := self._size_of(step)) is not None:
-                self.finish(step, size, now)
+            # Some commands, such as protoc's, do not name their output. It shows which step it was.
+            rivals = [each for each in self._rivals.get(step, ()) if not self._is_known(each)]
+            for each in (step, *rivals):
+                if (size := self._size_of(each)) is not None:
+                    self._correct(step, each)
+                    self.finish(each, size, now)
+                    break
 
     def stop(self, now: float) -> None:
         """Bazel has ended."""

@@ -60,6 +60,7 @@ def test_an_output_of_other_options_or_an_empty_one_is_not_done(tmp_path):
     "words",
     [
         f"Compiling {SMALL[1].source} failed",
+        "Compiling z1.c failed: gcc failed: error executing CppCompile command (from target @@zlib//:zlib) ",
         f"Couldn't build file {SMALL[1].output.split('/bin/')[1]}: error while parsing .d file",
         f"Couldn't build file {SMALL[1].output.split('/bin/')[1]}: C++ compilation of rule '@zlib//:zlib'",
     ],
@@ -111,3 +112,14 @@ def test_a_tools_compile_is_not_taken_for_its_namesakes(tmp_path, says_so):
     put(tmp_path, tools.output, "object")
     tracker.look(1)
     assert (tracker.running, tracker.is_done(tools), tracker.is_done(own)) == ({}, True, False)
+
+
+def test_a_step_whose_command_names_no_output_is_told_by_what_appears(tmp_path):
+    python = replace(SMALL[0], source=None, output="bazel-out/k8-opt/bin/a_pb2.py")
+    cpp = replace(python, output="bazel-out/k8-opt/bin/a.pb.h")
+    tracker = Tracker([python, cpp], {}, tmp_path, 1)
+    tracker.note(f"SUBCOMMAND: # {cpp.label} [action 'Generating C++ proto_library', configuration: a]", 0)
+    tracker.note("  protoc --cpp_out=bazel-out/k8-opt/bin a.proto)", 0)
+    put(tmp_path, cpp.output, "header")
+    tracker.look(3)
+    assert (tracker.running, tracker.timings(), tracker.is_done(python)) == ({}, {cpp: 3}, False)
