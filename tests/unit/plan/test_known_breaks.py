@@ -132,6 +132,8 @@ CURES = {
     "tile-assignment-braces": (build(modern(), "2.21.0"), build(modern(), "2.22.0")),
     "xla-without-clang-bitcode": (build(modern(), "2.21.0"), build(modern(), "2.20.0")),
     "toco-unused-sum": (build(modern("13.0", "gcc 15.1.0"), "2.21.0"), build(CUDA_13, "2.21.0")),
+    "cupti-header-twice": (build(modern("12.4"), "2.20.0"), build(modern("12.5"), "2.20.0")),
+    "cupti-graph-node": (build(modern("12.2", "gcc 12.2.0"), "2.20.0"), build(modern("12.4"), "2.20.0")),
     "cub-volatile-access-later": (build(CUDA_12_8, "2.15.1"), build(CUDA_12_8, "2.20.0")),
     "xla-cub-volatile-access": (build(CUDA_12_8, "2.19.1"), build(modern("12.6"), "2.19.1")),
     "cub-volatile-stores": (build(CUDA_12_9, "2.20.0"), build(CUDA_12_8, "2.20.0")),
