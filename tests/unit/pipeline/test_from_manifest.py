@@ -39,7 +39,8 @@ def two_toolchains(**keys):
 
 def earlier_build(machine, tag="v2.14.1", **choices):
     recipe = plans.plan(machine, tag, **choices)
-    return recipe, replace(manifest_of(recipe), source_origin=GITHUB.format(tag))
+    no_patches = not choices.get("patches", True)
+    return recipe, replace(manifest_of(recipe), source_origin=GITHUB.format(tag), no_patches=no_patches)
 
 
 def planned(manifest, machine, tmp_path, **flags):

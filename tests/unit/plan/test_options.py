@@ -85,6 +85,12 @@ def test_lowered_optimisation_names_the_wheel_and_brings_its_cure():
     assert {cure.name for cure in lowered.cures} - {cure.name for cure in usual.cures} == {"rng-constants"}
 
 
+@pytest.mark.parametrize(("options", "is_cured"), [((), False), (("--copt=-O0",), True)])
+def test_a_warning_about_fortify_does_not_stop_an_unoptimised_build(options, is_cured):
+    recipe = plan(linux(), "v2.14.1", bazel_options=options)
+    assert any("-Wno-cpp" in option for cure in recipe.cures for option in cure.options) == is_cured
+
+
 def test_a_cure_whose_anchor_the_tree_lacks_is_not_listed():
     def cures(text):
         return [cure.name for cure in forced(tree={"third_party/gpus/cuda/BUILD.tpl": text}).cures]
