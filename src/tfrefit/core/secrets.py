@@ -80,7 +80,9 @@ _ASSIGNMENTS = (
 
 _URL_PATH = re.compile(r"""(?<!file)(://[^/\s"'\\]+)(/[^\s"'\\?#]+)""")
 _SEGMENT = re.compile(r"(?<=/)[\w.~+=%-]+")
-_TOKEN_FOLLOWS = ("/t/", "/token/", "/priv/")  # As in the addresses of conda and packagecloud.
+# As in the addresses of conda and packagecloud. PyPI and Debian file a package under its first letter.
+_TOKEN_FOLLOWS = re.compile(r"/(?:t|token|priv)/$")
+_FILED_BY_LETTER = re.compile(r"/(?:packages/source|pool/[\w-]+)/t/$")
 _HASH_FOLLOWS = re.compile(
     r"(?:/(?:\+?archive|commits?|blob|tree|raw|tarball|zipball|tar\.gz|zip|get"
     r"|cas|ac|sha256|\+f/\w+|packages/\w\w/\w\w)"
@@ -120,7 +122,7 @@ def _masked_path(url: re.Match[str]) -> str:
         is_last = not path.startswith("/", segment.end())
         if is_last and _FILE_NAME.fullmatch(segment[0]):
             return segment[0]
-        is_announced = before.endswith(_TOKEN_FOLLOWS) and not is_last
+        is_announced = _TOKEN_FOLLOWS.search(before) and not (is_last or _FILED_BY_LETTER.search(before))
         return (
             MASK
             if is_announced or (_TOKEN.search(segment[0]) and not _HASH_FOLLOWS.search(before))
