@@ -100,7 +100,7 @@ def test_from_dead_addresses_to_a_wheel(tmp_path, version):
         (tmp_path / "p.tar.gz").write_bytes(tar_bytes({"word.txt": "unpatched\n"}, top="p-2/"))
         beside = write_tree(tmp_path / "my checkout", {"word.txt": "beside\n"})
         flags += ["--replace", f"beside={beside}", "--replace", f"patched={tmp_path / 'p.tar.gz'}"]
-        assert "Replaced: beside by" in tf_refit("configure", *flags, code=0).stderr
+        assert "replace these dependencies: beside, patched." in tf_refit("configure", *flags, code=0).stderr
         rows = listed("--fetch", "--git-mirror", tmp_path / "clones")
     assert all(rows[word]["needed"] and rows[word]["here"] for word in WORDS)
     assert (rows["unneeded"]["needed"], rows["unneeded"]["state"]) == (False, "missing")

@@ -94,10 +94,11 @@ def check_replacements(plan: Plan) -> None:
         warn(
             f"TensorFlow itself pins no {name}. {f'Did you mean {guess}?' if guess else 'A dependency may.'}"
         )
-    for name, replacement in replacements.items():
+    for name in replacements:
         if name in plan.recipe.system_libs:
             raise RefitError(f"Both --replace and --system-libs name {name}.", "Leave it out of one of them.")
-        say(f"  Replaced: {name} by {replacement.path}, in place of what TensorFlow pins.")
+    if replacements:
+        say(f"  Your own copies replace these dependencies: {', '.join(replacements)}.")
     prepare_dependencies(plan)
 
 
