@@ -112,6 +112,10 @@ MESSAGES = {
         "ERROR: no such package '@a//': /o/external/a must be an existing directory",
         "ERROR: no such package '@a//': The repository's path is \"../a\" but this directory does not exist.",
     ],
+    "dependency-lacks-file": [
+        "ERROR: /o/external/curl/BUILD.bazel:3:11: Compiling lib/a.c failed: missing input file '@@curl//:lib/b.h'",
+        "ERROR: missing input file '@zlib//:zutil.h'",
+    ],
     "trees-pip": ["Error in fail: whl_library pypi_numpy failed: (1)"],
     "url-gone": [DOWNLOAD + "All mirrors are down: [GET returned 404 Not Found]"],
     "network": [
