@@ -10,10 +10,10 @@ from tfrefit.build.flags import flags_for
 from tfrefit.build.plan import Plan
 from tfrefit.build.rehearsal import packaging_of
 from tfrefit.build.run import Build
-from tfrefit.build.speedups import errors_in
 from tfrefit.core.cache import Cache, new_log
 from tfrefit.core.data import CONFIGS
 from tfrefit.core.files import write_file
+from tfrefit.explain.steps import errors_in
 from tfrefit.progress.graph import Graph, read_graph
 from tfrefit.progress.steps import Step
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from tfrefit.build.plan import Plan
 from tfrefit.core.cache import Cache
 from tfrefit.core.data import load_table
+from tfrefit.explain.steps import errors_in
 from tfrefit.patching.apply import is_needed
 from tfrefit.patching.model import Edit
 from tfrefit.releases import Scoped
@@ -70,11 +71,6 @@ def speedup_edits(plan: Plan) -> list[Edit]:
 
 def speedup_options(plan: Plan) -> list[str]:
     return [option for speedup in speedups_of(plan).values() for option in speedup.options]
-
-
-def errors_in(log: Path) -> str:
-    with log.open(encoding="utf-8", errors="replace") as lines:
-        return "".join(line for line in lines if line.startswith("ERROR: "))
 
 
 def failed_in_analysis(log: Path) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from tfrefit.source.labels import dependency_of
 
@@ -45,6 +46,11 @@ def step_of(text: str) -> Step | None:
     owner = re.match(r"@+([\w.~+-]+)//", target) or re.search(r"/external/([^/]+)/", file)
     dependency = dependency_of(f"@{owner[1]}") if owner else None
     return Step(target, dependency, is_action=" failed" in message or "was not created" in message)
+
+
+def errors_in(log: Path) -> str:
+    with log.open(encoding="utf-8", errors="replace") as lines:
+        return "".join(line for line in lines if line.startswith("ERROR: "))
 
 
 def ends_build(folded: str) -> bool:

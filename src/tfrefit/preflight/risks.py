@@ -9,7 +9,7 @@ from functools import cache
 
 from tfrefit.preflight.includes import Includes, is_installed
 from tfrefit.preflight.table import table
-from tfrefit.progress.graph import Graph
+from tfrefit.progress.graph import Graph, configuration_of
 from tfrefit.progress.steps import Kind, Step
 from tfrefit.source.labels import dependency_of
 
@@ -79,10 +79,6 @@ class _Selection:
             self.add_one_of(group)
 
 
-def _configuration(path: str) -> list[str]:
-    return path.split("/")[:2]
-
-
 def _add_link(
     selection: _Selection, graph: Graph, candidates: Sequence[int], sought: Sequence[int]
 ) -> int | None:
@@ -103,7 +99,7 @@ def choose_risks(graph: Graph, includes: Includes, jobs: int) -> Risks:
     candidates = [
         number
         for number, step in enumerate(steps)
-        if _configuration(step.output) == _configuration(graph.root_output)
+        if configuration_of(step.output) == configuration_of(graph.root_output)
         and step.label != graph.root
         and selection.could_fit(number)
     ]

@@ -56,6 +56,11 @@ def plain_label(label: str) -> str:
     return label.lstrip("@") if label.lstrip("@").startswith("//") else f"@{label.lstrip('@')}"
 
 
+def configuration_of(output: str) -> tuple[str, ...]:
+    """Each configuration has a folder of its own in bazel-out."""
+    return tuple(output.split("/")[:2])
+
+
 class _Reader:
     def __init__(self, lines: Iterable[str]) -> None:
         self.actions: dict[str, _Fields] = {}
@@ -104,7 +109,7 @@ class _Reader:
         return next(filter(_OBJECT.search, outputs), outputs[0] if outputs else "")
 
     def _configured_target(self, action: _Fields) -> tuple[str, ...]:
-        return self.label(action), *self.output(action).split("/")[:2]
+        return self.label(action), *configuration_of(self.output(action))
 
     def needs(self, node: _Node) -> list[_Node]:
         kind, number = node

@@ -102,9 +102,8 @@ class Tracker:
         )
 
     def _correct(self, guess: Step, meant: Step) -> None:
-        self._rivals.pop(guess, None)
         if meant != guess and guess in self.running:
-            self.start(meant, self.running.pop(guess))
+            self.start(meant, self._end(guess))
             if self._is_current(guess) and (size := self._size_of(guess)) is not None:
                 self._sizes[guess.output] = size
 
@@ -119,6 +118,7 @@ class Tracker:
                 self._rivals[steps[0]] = [step for step in steps[1:] if self._size_of(step) is None]
         elif meant := next((step for step in self._namesakes if step.output in line), None):
             self._correct(self._namesakes[0], meant)  # The command that follows names its output.
+            self._rivals.pop(meant, None)
             self._namesakes = []
         if not line.startswith("ERROR: "):
             return []
@@ -128,7 +128,7 @@ class Tracker:
         # A newer one names a dependency's file without external/NAME.
         failed = named or sorted(of_rule, key=lambda step: f"{step.file} " not in line)[:1]
         for step in failed:
-            del self.running[step]
+            self._end(step)
         return failed
 
     def start(self, step: Step, now: float) -> None:
@@ -136,9 +136,14 @@ class Tracker:
         self._sizes.pop(step.output, None)
         self.running[step] = now
 
+    def _end(self, step: Step) -> float:
+        """Returns when it started."""
+        self._rivals.pop(step, None)
+        return self.running.pop(step)
+
     def finish(self, step: Step, size: int, now: float) -> None:
         self._pass_time(now)
-        seconds = now - self.running.pop(step)
+        seconds = now - self._end(step)
         is_cached = seconds < min(1, _CACHED_SHARE * step.kind.seconds)
         if step.source:
             self._from_cache.append(is_cached)
@@ -166,6 +171,7 @@ class Tracker:
         """Bazel has ended."""
         self.look(now)
         self.running.clear()
+        self._rivals.clear()
         self._last = None
 
     def timings(self) -> dict[Step, float]:
