@@ -65,6 +65,16 @@ def test_they_stay_if_they_were_not_to_blame(plan, tmp_path):
     assert attempts(plan, tmp_path) == [(True, True)]
 
 
+def test_only_gcc_is_told_when_to_free_its_memory_and_the_users_own_limit_wins(plan):
+    def is_told(**changes):
+        other = replace(plan, recipe=replace(plan.recipe, **changes))
+        return any("ggc-min-heapsize" in option for option in flags(other))
+
+    assert is_told()
+    assert not is_told(compiler=replace(plan.recipe.compiler, kind="clang"))
+    assert not is_told(bazel_options=("--copt=--param=ggc-min-expand=10",))
+
+
 def test_the_user_can_do_without(plan):
     assert speedups_of(replace(plan, speedups=False)) == {}
     overruled = replace(plan, recipe=replace(plan.recipe, bazel_options=("--noforce_pic",)))
