@@ -113,7 +113,7 @@ MESSAGES = {
         "ERROR: no such package '@a//': The repository's path is \"../a\" but this directory does not exist.",
     ],
     "dependency-lacks-file": [
-        "ERROR: /o/external/curl/BUILD.bazel:3:11: Compiling lib/a.c failed: missing input file '@@curl//:lib/b.h'",
+        "ERROR: /o/external/curl/BUILD:3:11: Compiling a.c failed: missing input file '@@curl//:b.h'",
         "ERROR: missing input file '@zlib//:zutil.h'",
     ],
     "trees-pip": ["Error in fail: whl_library pypi_numpy failed: (1)"],

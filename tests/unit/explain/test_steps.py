@@ -108,3 +108,13 @@ def test_the_zip_of_a_report(tmp_path):
     with zipfile.ZipFile(tmp_path / "report.zip", "a") as report:
         report.writestr("log.txt", KILLED)
     assert explain_file(tmp_path / "report.zip").kind == "out-of-memory"
+
+
+def test_a_dependency_that_lacks_many_files_is_one_cause(each):
+    lacking = [("curl", "a"), ("curl", "b"), ("zlib", "c")]
+    log = "".join(
+        f"ERROR: /o/external/{name}/BUILD:1:1: Compiling {file}.c failed: "
+        f"missing input file '@@{name}//:{file}.h'\n"
+        for name, file in lacking
+    )
+    assert each(log + END) == [("dependency-lacks-file", "a.c", "b.c"), ("dependency-lacks-file", "c.c")]
