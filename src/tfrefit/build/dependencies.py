@@ -43,14 +43,15 @@ def _obtain_all(supplier: Supplier, pins: Sequence[Pin]) -> dict[str, Problem]:
 
 
 def _fetch_from_local_mirrors(plan: Plan) -> None:
-    """Takes all that distdirs and local clones hold, which costs less than asking Bazel what it needs."""
+    """Until Bazel has said what it needs, taking all that distdirs and clones hold costs less than asking."""
     clones = tuple(mirror for mirror in plan.supply.git_mirrors if "{" not in mirror)
     supplier = Supplier(plan.store, replace(plan.supply, git_mirrors=clones), online=False)
-    tried: set[str] = set()
+    known, tried = remembered_survey(plan), set[str]()
     # Each round shows what the last one's archives pin.
     while pins := [pin for pin in missing(plan, pins_of(plan)) if pin.name not in tried]:
         tried.update(pin.name for pin in pins)
-        _obtain_all(supplier, [pin for pin in pins if supplier.may_have(pin)])
+        wanted = (pin for pin in pins if known is None or pin.name in known.needed)
+        _obtain_all(supplier, list(filter(supplier.may_have, wanted)))
 
 
 def _all_that_is_missing(plan: Plan, pins: Sequence[Pin], failures: dict[str, Problem]) -> Unfinished:

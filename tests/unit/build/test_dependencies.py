@@ -13,7 +13,7 @@ from tfrefit.build.fallback import run_with_fallback
 from tfrefit.build.overrides import pins_of, prepare_dependencies
 from tfrefit.build.plan import Plan
 from tfrefit.build.speedups import given_up
-from tfrefit.build.survey import loaded_only
+from tfrefit.build.survey import Survey, loaded_only
 from tfrefit.core.errors import Problem, Unfinished
 from tfrefit.dependencies.model import Supply
 from tfrefit.patching.model import Cure, Edit
@@ -66,6 +66,16 @@ def test_a_clone_that_cannot_be_prepared_is_left_to_bazel(tmp_path):
     plan = plan_of(tmp_path / "tree", {"WORKSPACE": pin}, supply=Supply(git_mirrors=(str(tmp_path / "git"),)))
     assert run_with_downloads(build_of(plan), lambda _: prepare_dependencies(plan)) == {}
     assert plan.store.content(*pins_of(plan))
+
+
+def test_clones_that_bazel_is_known_not_to_need_are_left_alone(tmp_path, monkeypatch):
+    commits = {name: commit_all(write_tree(tmp_path / "git" / name, {"a.h": name})) for name in "ab"}
+    pins = (f'git_repository(name = "{n}", remote = "h/lab/{n}", commit = "{c}")' for n, c in commits.items())
+    supply = Supply(git_mirrors=(str(tmp_path / "git"),))
+    plan = plan_of(tmp_path / "tree", {"WORKSPACE": "\n".join(pins)}, supply=supply)
+    monkeypatch.setattr("tfrefit.build.dependencies.remembered_survey", lambda _: Survey(("a",), True))
+    run_with_downloads(build_of(plan), lambda _: None)
+    assert [pin.name for pin in pins_of(plan) if plan.store.content(pin)] == ["a"]
 
 
 class TestSpeedupInADependency:
