@@ -10,6 +10,7 @@ import pytest
 from packaging.version import Version
 
 from sandbox import parts
+from support.downloads import write_tree
 from support.logs import explain_text
 from tfrefit.releases import BazelNeed
 from tfrefit.source.bazel import obtain_bazel
@@ -18,7 +19,20 @@ RULES = """
 def _download(context):
     context.download(context.attr.urls, "file", sha256 = "0" * 64)
 download = repository_rule(_download, attrs = {"urls": attr.string_list()})
+
+def _copy(context):
+    out = context.actions.declare_file("out")
+    context.actions.run_shell(inputs = context.files.srcs, outputs = [out], command = "true")
+    return DefaultInfo(files = depset([out]))
+copy = rule(_copy, attrs = {"srcs": attr.label_list()})
 """
+WORKSPACE = 'load("//:rules.bzl", "download")\nlocal_repository(name = "partial", path = "partial")\n'
+FILES = {
+    "rules.bzl": RULES,
+    "BUILD": 'load(":rules.bzl", "copy")\ncopy(name = "copy", srcs = ["@partial//:all_files"])',
+    "partial/WORKSPACE": "",
+    "partial/BUILD": 'filegroup(name = "all_files", srcs = ["gone.h"], visibility = ["//visibility:public"])',
+}
 
 
 class Mirror(BaseHTTPRequestHandler):
@@ -46,9 +60,7 @@ def test_failed_downloads(tmp_path):
             "proxy": [f"https://localhost:{server.server_port}/file"],
         }
         repositories = (f'download(name = "{kind}", urls = {each!r})\n' for kind, each in urls.items())
-        (tmp_path / "WORKSPACE").write_text('load("//:rules.bzl", "download")\n' + "".join(repositories))
-        (tmp_path / "rules.bzl").write_text(RULES)
-        (tmp_path / "BUILD").touch()
+        write_tree(tmp_path, {"WORKSPACE": WORKSPACE + "".join(repositories), **FILES})
         variables = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
         variables |= {**bazel.env, "https_proxy": base}
         start = [bazel.path, *bazel.startup_options, f"--output_base={tmp_path / 'out'}"]
@@ -58,7 +70,8 @@ def test_failed_downloads(tmp_path):
 
         try:
             logs = [run("query", "--color=yes", "--curses=yes", f"@{kind}//:all").stderr for kind in urls]
+            logs.append(run("build", "//:copy").stderr)
         finally:
             run("shutdown")
             server.shutdown()
-    assert [explain_text(log.decode()).kind for log in logs] == list(urls)
+    assert [explain_text(log.decode()).kind for log in logs] == [*urls, "dependency-lacks-file"]
