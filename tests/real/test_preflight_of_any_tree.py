@@ -8,7 +8,7 @@ import pytest
 
 from sandbox import parts
 from support.cli import TF_REFIT, tf_refit
-from support.downloads import sha256, tar_bytes
+from support.downloads import sha256, tar_bytes, write_tree
 from support.miniature import add_extension, configure_flags, make_tree, serving, toolchain_flags
 
 LIBRARY = 'cc_library(name = "code", srcs = ["code.cc"], visibility = ["//visibility:public"])'
@@ -22,6 +22,19 @@ DEPENDENCIES = {
         "second": "#include <cudnn9.h>",
     }.items()
 }
+# As the newest trees compile their protos. Bazel lists such a step under the target that the aspect visits.
+ASPECT = """
+def _visit(target, context):
+    out = context.actions.declare_file("visited")
+    context.actions.run_shell(outputs = [out], command = ": > " + out.path, use_default_shell_env = True)
+    return [OutputGroupInfo(visited = [out])]
+
+def _visitor(context):
+    return [DefaultInfo(files = context.attr.of[OutputGroupInfo].visited)]
+
+_aspect = aspect(implementation = _visit)
+visitor = rule(implementation = _visitor, attrs = {"of": attr.label(aspects = [_aspect])})
+"""
 
 
 @pytest.fixture
@@ -43,7 +56,11 @@ def tree_with_code(tmp_path, url, version):
         tree / "tensorflow/python/BUILD", '[":answer", ', '[":answer", "@first//:code", "@second//:code", '
     )
     change(tree / "tensorflow/BUILD", "srcs = [", 'srcs = ["@local_config_cuda//:cuda/cuda/cuda_config.h", ')
-    return tree
+    change(tree / "tensorflow/BUILD", "srcs = [", 'srcs = ["//visitor", ')
+    visitor = 'visitor(name = "visitor", of = "@first//:code", visibility = ["//visibility:public"])'
+    return write_tree(
+        tree, {"visitor/a.bzl": ASPECT, "visitor/BUILD": f'load(":a.bzl", "visitor")\n{visitor}'}
+    )
 
 
 def change(file, old, new):

@@ -95,12 +95,13 @@ def _add_link(
 def choose_risks(graph: Graph, includes: Includes, jobs: int) -> Risks:
     """In order of risk, until the budget is spent: first what faces CUDA, cuDNN and Python."""
     steps, selection = graph.steps, _Selection(graph, jobs)
-    # Only a step of the target's own configuration can be asked for by its label.
+    # Only a rule's own step, in the target's configuration, can be asked for by its label.
     candidates = [
         number
         for number, step in enumerate(steps)
         if configuration_of(step.output) == configuration_of(graph.root_output)
         and step.label != graph.root
+        and not step.is_of_aspect
         and selection.could_fit(number)
     ]
     dependencies: defaultdict[str, list[int]] = defaultdict(list)

@@ -144,7 +144,8 @@ class _Reader:
         source = self.source(action, output)
         kind = kind_of(mnemonic, source or output, label)
         key, has_variables = _first(action, "action_key")[:12], bool(action[_VARIABLES])
-        return Step(output, source, label, mnemonic, key, kind, has_variables)
+        is_of_aspect = bool(action["aspect_descriptor_ids"])
+        return Step(output, source, label, mnemonic, key, kind, has_variables, is_of_aspect)
 
 
 def _in_order(reader: _Reader, roots: Sequence[_Node]) -> Iterator[tuple[_Node, list[_Node]]]:

@@ -45,6 +45,7 @@ class Step:
     key: str  # Changes with the command and its variables.
     kind: Kind
     has_variables: bool = True  # False for one that Bazel runs with an empty environment.
+    is_of_aspect: bool = False  # Its label's own rule does not know it, as with the compile of a proto.
 
     @property
     def is_for_tool(self) -> bool:
