@@ -25,6 +25,13 @@ def test_the_steps_are_those_that_the_target_needs_each_once(new):
     assert needs["relu.cu.cc"] == {"relu.cu.cc", "made.h"} and len(needs["libtensorflow.so"]) == 4
 
 
+def test_nccls_small_kernels_and_the_generated_ones_are_priced_apart():
+    nccl = compiling(f"{BIN}/external/nccl_archive/src/sum_i32.cu.cc", label="@nccl_archive//:device_lib")
+    generated = Action("//tensorflow/core/kernels/mlir_generated:abs", "compile", f"{BIN}/abs_f32_kernel.o")
+    steps = graph_of(packing(nccl, generated), nccl, generated).steps
+    assert {step.kind.name for step in steps} == {"NCCL kernel", "generated GPU kernel"}
+
+
 def test_a_compile_waits_for_the_headers_of_its_target_in_its_own_configuration():
     tools = "bazel-out/k8-opt-exec/bin"
     header = Action("//tensorflow:header", "Genrule", f"{BIN}/tensorflow/made.h")
