@@ -23,8 +23,9 @@ if TYPE_CHECKING:
 MIB = 1 << 20
 GIB = 1 << 30
 _ENCODINGS = ("ascii", "cp1252", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# Colour codes and the like do not make a file binary.
-_CONTROLS_AS_SPACES = bytes.maketrans(bytes(range(1, 32)), b" " * 31)
+# These bytes say nothing of the encoding, and chardet takes colour codes or a word like GIF89a for binary.
+# A space in their place would put an emoji of UTF-32 beyond Unicode.
+_ASCII_AS_LINE_ENDS = bytes.maketrans(bytes(range(1, 128)), b"\n" * 127)
 _ABANDONED_SECONDS = 3600
 
 
@@ -171,7 +172,7 @@ def encoding_of(data: bytes) -> str | None:
     """The encoding of any text that a user gives us. None if it is not text."""
     import chardet  # Slow to import.
 
-    text = data.translate(_CONTROLS_AS_SPACES)
+    text = data.translate(_ASCII_AS_LINE_ENDS)
     encoding = chardet.detect(text, include_encodings=_ENCODINGS, max_bytes=len(text) + 1)["encoding"]
     # The data may be only the start of a log, and gcc's quotes further on are UTF-8.
     return "utf-8" if encoding == "ascii" else encoding

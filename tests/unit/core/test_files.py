@@ -107,7 +107,7 @@ def test_a_lock_is_open_to_all_who_may_write_in_its_directory(tmp_path):
 
 
 @given(
-    st.lists(st.text("ab é=#中", max_size=8), max_size=4),
+    st.lists(st.text("ab é=#中😀", max_size=8), max_size=4),
     st.sampled_from(["\n", "\r\n", "\r"]),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
 )
@@ -132,7 +132,13 @@ def test_utf_8_is_never_taken_for_anything_else(tmp_path_factory, text):
     assert read_text(path, "list", limit=MIB) == text
 
 
-@pytest.mark.parametrize("text", ["PAR1-gpu01\n", "MZ-gpu01\n", "BM1\n", "\x1b[1m+a\x1b[m\n", "a+AGE-~{b~}"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("PAR1-gpu01\n", "MZ-gpu01\n", "BM1\n", "GIF89a\n", "\x1b[1m+a\x1b[m\n", "a+AGE-~{b~}"),
+        "#" * 257 + "ustar  \n",
+    ],
+)
 def test_plain_text_that_looks_like_something_else(tmp_path, text):
     write_file(tmp_path / "f", text + "\x1a")
     assert read_text(tmp_path / "f", "list", limit=MIB) == text
