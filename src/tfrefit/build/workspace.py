@@ -128,9 +128,10 @@ def edits_in(workspace: Path) -> list[str] | None:
     if (stamps := load_cached(workspace.with_name(SEAL_NAME), dict[str, int])) is None:
         return None
     sealed_at = workspace.with_name(SEAL_NAME).stat().st_ctime_ns
-    newer = (name for name, status in entries(workspace, checkout=True) if status.st_ctime_ns >= sealed_at)
+    listed = entries(workspace, checkout=True)
+    newer = (name for name, status in listed if status.st_ctime_ns >= sealed_at)
     added = [name for name in newer if name not in stamps and not _GENERATED.fullmatch(name)]
-    return [*changed_files(workspace, stamps), *added]
+    return [*changed_files(workspace, stamps, listed), *added]
 
 
 def _edits(plan: Plan) -> list[str] | None:

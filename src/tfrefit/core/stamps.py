@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import stat
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -32,18 +33,23 @@ def file_stamp(path: Path) -> str:
     return fingerprint(path, status.st_size, status.st_mtime_ns, status.st_ino)
 
 
+def _stamp(status: os.stat_result) -> int:
+    return status.st_mtime_ns + status.st_size
+
+
 def stamps_by_name(tree: Path, names: Iterable[str]) -> dict[str, int]:
     """For a tree in which it matters which file has changed. Absent files are left out."""
     stamps = {}
     for name in names:
         with suppress(OSError):
-            status = os.stat(f"{tree}/{name}")
-            stamps[name] = status.st_mtime_ns + status.st_size
+            stamps[name] = _stamp(os.stat(f"{tree}/{name}"))
     return stamps
 
 
-def changed_files(tree: Path, stamps: Mapping[str, int]) -> list[str]:
-    now = stamps_by_name(tree, stamps)
+def changed_files(tree: Path, stamps: Mapping[str, int], listed: Iterable[Entry]) -> list[str]:
+    """`listed` is the tree as it is now. A link is stamped by its target, which the listing does not show."""
+    now = {name: _stamp(status) for name, status in listed if not stat.S_ISLNK(status.st_mode)}
+    now |= stamps_by_name(tree, stamps.keys() - now.keys())
     return [name for name in stamps if now.get(name) != stamps[name]]
 
 
