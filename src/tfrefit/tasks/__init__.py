@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
+
 from invoke.collection import Collection
 
 from tfrefit import __version__
@@ -39,4 +42,5 @@ namespace = Collection(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Or Python searches all objects for cycles as it ends.
     RefitProgram(namespace=namespace, name="tf-refit", binary="tf-refit", version=__version__).run()
