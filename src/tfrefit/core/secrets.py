@@ -85,7 +85,7 @@ _TOKEN_FOLLOWS = re.compile(r"/(?:t|token|priv)/$")
 _FILED_BY_LETTER = re.compile(r"/(?:packages/source|pool/[\w-]+)/t/$")
 _HASH_FOLLOWS = re.compile(
     r"(?:/(?:\+?archive|commits?|blob|tree|raw|tarball|zipball|tar\.gz|zip|get"
-    r"|cas|ac|sha256|\+f/\w+|packages/\w\w/\w\w)"
+    r"|cas|ac|md5|sha(?:1|256|512)|\+f/\w+|packages/\w\w/\w\w)"
     r"|raw\.githubusercontent\.com/[^/]+/[^/]+)/$"
 )
 _FILE_NAME = re.compile(r".*\.(?:[a-z]\w{0,7}|7z)[.]?")

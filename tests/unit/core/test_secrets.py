@@ -142,6 +142,7 @@ def test_a_header_does_not_reach_a_log(tmp_path):
         "https://gitlab.com/a/b/-/archive/0123456789abcdef0123456789abcdef01234567/b-0123456789abcdef.tar.gz",
         "https://example.org/manylinux2014/ComputeLibrary/cu122.cudnn89.sm61.75.avx2/+simple/",
         "file:///tmp/0123456789abcdef/simple/",
+        "https://example.org/repo/pkgs/a/a-1.tar.bz2/sha512/" + "0123456789abcdef" * 8 + "/a-1.tar.bz2",
         "https://pypi.python.org/packages/source/t/typing_extensions/typing_extensions-4.2.0.tar.gz",
         "https://deb.debian.org/debian/pool/main/t/tensorflow/tensorflow_2.14.1+dfsg.orig.tar.xz",
     ],
