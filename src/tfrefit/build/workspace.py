@@ -117,8 +117,9 @@ def configure_workspace(plan: Plan) -> None:
             apply_edits(draft, [*plan.tree_edits, *speedups])
             (draft / USER_RC).unlink(missing_ok=True)  # The source's own is among the plan's options.
         save_cached(_speedups_file(plan), speedups)
-        names = {name for name, _ in entries(plan.workspace, checkout=True)}
-        save_cached(_seal(plan), stamps_by_name(plan.workspace, sorted(names - generated.keys())))
+        listed = entries(plan.workspace, checkout=True)
+        names = (name for name, _ in listed if name not in generated)
+        save_cached(_seal(plan), stamps_by_name(plan.workspace, names, listed))
     for name, content in generated.items():
         write_file(plan.workspace / name, content, private=name == RC_NAME)  # An option may hold a secret.
 

@@ -33,23 +33,22 @@ def file_stamp(path: Path) -> str:
     return fingerprint(path, status.st_size, status.st_mtime_ns, status.st_ino)
 
 
-def _stamp(status: os.stat_result) -> int:
-    return status.st_mtime_ns + status.st_size
+def stamps_by_name(tree: Path, names: Iterable[str], listed: Iterable[Entry] = ()) -> dict[str, int]:
+    """For a tree in which it matters which file has changed. Absent files are left out.
 
-
-def stamps_by_name(tree: Path, names: Iterable[str]) -> dict[str, int]:
-    """For a tree in which it matters which file has changed. Absent files are left out."""
+    A fresh listing of the tree spares a second look at its files. A link is stamped by its target.
+    """
+    known = {name: status for name, status in listed if not stat.S_ISLNK(status.st_mode)}
     stamps = {}
     for name in names:
         with suppress(OSError):
-            stamps[name] = _stamp(os.stat(f"{tree}/{name}"))
+            status = known.get(name) or os.stat(f"{tree}/{name}")
+            stamps[name] = status.st_mtime_ns + status.st_size
     return stamps
 
 
 def changed_files(tree: Path, stamps: Mapping[str, int], listed: Iterable[Entry]) -> list[str]:
-    """`listed` is the tree as it is now. A link is stamped by its target, which the listing does not show."""
-    now = {name: _stamp(status) for name, status in listed if not stat.S_ISLNK(status.st_mode)}
-    now |= stamps_by_name(tree, stamps.keys() - now.keys())
+    now = stamps_by_name(tree, stamps, listed)
     return [name for name in stamps if now.get(name) != stamps[name]]
 
 

@@ -27,3 +27,13 @@ def test_a_digest_is_remembered_only_for_settled_files_and_until_they_change(tmp
     file.write_text("two")
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert digest("fifth") == "fifth"
+
+
+def test_a_listing_gives_the_same_stamps_and_a_link_has_its_targets(tmp_path):
+    (tmp_path / "a").write_text("abc")
+    os.utime(tmp_path / "a", ns=(10**18, 10**18))
+    (tmp_path / "link").symlink_to("a")
+    (tmp_path / "broken").symlink_to("absent")
+    listed = [(path.name, path.lstat()) for path in tmp_path.iterdir()]
+    found = stamps.stamps_by_name(tmp_path, ["a", "link", "broken"], listed)
+    assert found == {"a": 10**18 + 3, "link": 10**18 + 3}
